@@ -1,0 +1,165 @@
+"""Laws of independent coordinates that can be sampled and give cumulants of quadratics."""
+
+import abc
+import math
+from typing import final
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jax.scipy.special import ndtri
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from bvmjax.numerics.checks import require_float64
+from bvmjax.numerics.cumulants import ORDER, cumulants_from_rule
+from bvmjax.numerics.quadrature import legendre_rule
+from bvmjax.numerics.special import log_mills_ratio, normal_tail
+from bvmjax.numerics.variates import open_uniform, standard_normal, uniform_from_words, word_pairs
+
+LEGENDRE_NODES = 32
+# The quadrature ends where the density has fallen by exp(-_REACH^2 / 2), about 1e-12.
+_REACH = 7.5
+
+
+class AbstractCoordinates(eqx.Module):
+    """The law of a vector x with independent coordinates."""
+
+    @abc.abstractmethod
+    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "draws size"]:
+        """Independent draws of x."""
+
+    @abc.abstractmethod
+    def cumulants(self, linear: Float[Array, " size"], square: float) -> list[Array]:
+        """The first six cumulants of linear x + square x^2, for each coordinate."""
+
+    def cumulants_of_sum(self, linear: Float[Array, " size"], square: float) -> list[Array]:
+        """The first six cumulants of the sum of those terms."""
+        return [cumulant.sum() for cumulant in self.cumulants(linear, square)]
+
+
+@final
+class Normal(AbstractCoordinates):
+    """Normal coordinates."""
+
+    mean: Float[Array, " size"]
+    sd: Float[Array, " size"]
+
+    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "draws size"]:
+        return self.mean[None] + self.sd[None] * standard_normal(key, (draws, self.mean.size))
+
+    def _cumulant_parts(self, linear: Array, square: float) -> tuple[Array, Array, Array, Array]:
+        """A term is c + b Z + a Z^2. Its mean is c + a, and its cumulant r >= 2 is
+
+        2^(r-1) (r-1)! a^(r-2) (a^2 + r b^2 / 4) = constant_r + slope_r b^2.
+        """
+        a = square * self.sd**2
+        b = self.sd * (linear + 2 * square * self.mean)
+        c = (linear + square * self.mean) * self.mean
+        orders = range(2, ORDER + 1)
+        factors = [2 ** (r - 1) * math.factorial(r - 1) * a ** (r - 2) for r in orders]
+        constants = jnp.stack([factor * a**2 for factor in factors])
+        slopes = jnp.stack([factor * r / 4 for r, factor in zip(orders, factors, strict=True)])
+        return c + a, constants, slopes, b**2
+
+    def cumulants(self, linear: Float[Array, " size"], square: float) -> list[Array]:
+        mean, constants, slopes, b_squared = self._cumulant_parts(linear, square)
+        return [mean, *(constants + slopes * b_squared[None])]
+
+    def cumulants_of_sum(self, linear: Float[Array, " size"], square: float) -> list[Array]:
+        # Replications share the slopes, so a batch of them is one matrix product.
+        mean, constants, slopes, b_squared = self._cumulant_parts(linear, square)
+        return [mean.sum(), *(constants.sum(axis=1) + slopes @ b_squared)]
+
+
+@final
+class TruncatedNormal(AbstractCoordinates):
+    """Normal coordinates restricted to [lower, upper], right however far in a tail that lies."""
+
+    mean: Float[Array, " size"]
+    sd: Float[Array, " size"]
+    lower: Float[Array, " size"]
+    upper: Float[Array, " size"]
+
+    def __check_init__(self) -> None:
+        require_float64("the truncated normal law")
+
+    def _standardised(self) -> tuple[Array, Array, Array, Array]:
+        """Write x = mode + step * offset, mirrored so that the interval leans to the right.
+
+        Also returns the normal score of its left end, and its width in standard deviations.
+        Offsets from the mode keep the digits that a score of 1e8 would lose.
+        """
+        mirrored = self.mean - self.lower > self.upper - self.mean
+        left = jnp.where(mirrored, self.mean - self.upper, self.lower - self.mean) / self.sd
+        mode = jnp.clip(self.mean, self.lower, self.upper)
+        step = jnp.where(mirrored, -self.sd, self.sd)
+        return mode, step, left, (self.upper - self.lower) / self.sd
+
+    def from_uniform(self, uniform: Float[Array, " size"]) -> Float[Array, " size"]:
+        """Turn uniform variates on (0, 1) into draws, by inverting the CDF."""
+        mode, step, left, width = self._standardised()
+        beyond_left, beyond_right = normal_tail(left), normal_tail(self._right(left, width))
+        score = -ndtri(beyond_right + (1 - uniform) * (beyond_left - beyond_right))
+
+        # Far out, or over a short stretch, the hazard is linear to 1e-8: solve a quadratic.
+        hazard = jnp.exp(-log_mills_ratio(left))
+        slope = jnp.clip(hazard * (hazard - left), 1e-3, 1.0)
+        total = width * (hazard + slope * width / 2)
+        cumulative = -jnp.log1p(uniform * jnp.expm1(-total))
+        from_left = 2 * cumulative / (hazard + jnp.sqrt(hazard**2 + 2 * slope * cumulative))
+
+        offset = jnp.where(
+            (left > 30) | (width < 1e-4),
+            from_left + jnp.minimum(left, 0),
+            score - jnp.maximum(left, 0),
+        )
+        return jnp.clip(mode + step * offset, self.lower, self.upper)
+
+    @staticmethod
+    def _right(left: Array, width: Array) -> Array:
+        return jnp.where(jnp.isinf(width), jnp.inf, left + width)
+
+    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "draws size"]:
+        return jax.vmap(self.from_uniform)(open_uniform(key, (draws, self.mean.size)))
+
+    def rule(self) -> tuple[Float[Array, "nodes size"], Float[Array, "nodes size"]]:
+        """Quadrature nodes and weights over the stretch that holds the mass."""
+        mode, step, left, width = self._standardised()
+        mode_score = jnp.maximum(left, 0)
+        first = jnp.clip(left, -_REACH, 0)
+        reach = _REACH**2 / (mode_score + jnp.hypot(mode_score, _REACH))
+        last = jnp.minimum(self._right(jnp.minimum(left, 0), width), reach)
+        nodes, weights = legendre_rule(LEGENDRE_NODES)
+        offset = first[None] + (last - first)[None] * nodes[:, None]
+        mass = weights[:, None] * jnp.exp(-offset * (mode_score[None] + offset / 2))
+        return mode[None] + step[None] * offset, mass / mass.sum(axis=0, keepdims=True)
+
+    def cumulants(self, linear: Float[Array, " size"], square: float) -> list[Array]:
+        x, weights = self.rule()
+        return cumulants_from_rule((linear[None] + square * x) * x, weights)
+
+
+@final
+class TwoPiece(AbstractCoordinates):
+    """A mixture of two truncated normal laws."""
+
+    first: TruncatedNormal
+    second: TruncatedNormal
+    first_probability: Float[Array, " size"]
+
+    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "draws size"]:
+        def draw(choice: Array, uniform: Array) -> Array:
+            takes_first = choice < self.first_probability
+            piece = jax.tree.map(lambda a, b: jnp.where(takes_first, a, b), self.first, self.second)
+            return piece.from_uniform(uniform)
+
+        words = word_pairs(key, (draws, self.first_probability.size))
+        return jax.vmap(draw)(*map(uniform_from_words, words))
+
+    def cumulants(self, linear: Float[Array, " size"], square: float) -> list[Array]:
+        first_x, first_weights = self.first.rule()
+        second_x, second_weights = self.second.rule()
+        share = self.first_probability[None]
+        x = jnp.concatenate([first_x, second_x])
+        weights = jnp.concatenate([share * first_weights, (1 - share) * second_weights])
+        return cumulants_from_rule((linear[None] + square * x) * x, weights)

@@ -1,0 +1,67 @@
+"""Quadrature rules."""
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from bvmjax.numerics.special import polynomial
+
+
+def legendre_rule(order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes and weights of the Gauss-Legendre rule on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(order)
+    return (nodes + 1) / 2, weights / 2
+
+
+def interpolation_matrix(nodes: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The weights, on a new last axis, that interpolate from `nodes` in [0, 1] to `points`."""
+    at_nodes, at_points = (
+        np.polynomial.chebyshev.chebvander(2 * x - 1, nodes.size - 1) for x in (nodes, points)
+    )
+    return at_points @ np.linalg.inv(at_nodes)
+
+
+def graded_panels(
+    depth: int, depth_at_zero: int, depth_at_one: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Left ends and depths d of dyadic panels of width 2^-d that tile [0, 1].
+
+    Panels of the given `depth` are halved again and again toward both ends, where integrands
+    such as x^(1/2) are singular.
+    """
+    edges = np.unique(
+        np.concatenate(
+            [
+                np.linspace(0, 1, 2**depth + 1),
+                0.5 ** np.arange(depth, depth_at_zero + 1),
+                1 - 0.5 ** np.arange(depth, depth_at_one + 1),
+            ]
+        )
+    )
+    return edges[:-1], np.rint(-np.log2(np.diff(edges))).astype(int)
+
+
+def gamma_rule(
+    concentration: Float[Array, " size"], order: int
+) -> tuple[Float[Array, "order size"], Float[Array, "order size"]]:
+    """Nodes x and weights for expectations of functions of G = a (1 + x), G ~ Gamma(a), a >= 1.
+
+    With e^2 / 2 = x - log(1 + x), the variable sqrt(a) e has the standard normal density times
+    the smooth factor e / x, so Gauss-Hermite converges fast even for G log G or sqrt(G).
+    """
+    hermite_nodes, hermite_weights = np.polynomial.hermite_e.hermegauss(order)
+    e = jnp.asarray(hermite_nodes)[:, None] * concentration[None] ** -0.5
+    series = e * polynomial([1, 1 / 3, 1 / 36, -1 / 270, 1 / 4320, 1 / 17010, -139 / 5443200], e)
+
+    # Away from 0, solve for y = log(1 + x) by Halley's method.
+    near = jnp.abs(e) < 0.1
+    far = jnp.where(near, 1.0, e)
+    target = far**2 / 2
+    y = jnp.where(far > 0, jnp.log(1 + far + far**2 / 3), far - far**2 / 3)
+    for _ in range(3):
+        slope = jnp.exp(y) - 1
+        residual = slope - y - target
+        y -= residual * slope / (slope**2 - residual * (slope + 1) / 2)
+    nodes = jnp.where(near, series, jnp.exp(y) - 1)
+    weights = hermite_weights[:, None] * e / nodes
+    return nodes, weights / weights.sum(axis=0, keepdims=True)
