@@ -1,0 +1,53 @@
+"""The interfaces between the parts, and the values that pass through them."""
+
+from bvmjax.core.forms import AbstractIntegral, AbstractLinear, Quadratic
+from bvmjax.core.interfaces import (
+    AbstractConjugatePrior,
+    AbstractExperiment,
+    AbstractFunctional,
+    AbstractModel,
+    AbstractPosterior,
+    AbstractPrior,
+    AbstractTruth,
+)
+from bvmjax.core.intervals import credible_interval
+from bvmjax.core.marginals import AbstractMarginal, CornishFisher, Draws
+from bvmjax.core.parameters import (
+    AbstractDensity,
+    AbstractParameter,
+    AbstractSequence,
+    Coefficients,
+    PowerLaw,
+    Real,
+    Scalar,
+    StepDensity,
+)
+from bvmjax.core.statistics import AbstractStatistic, Counts, GaussianCoordinates
+
+__all__ = [
+    "AbstractConjugatePrior",
+    "AbstractDensity",
+    "AbstractExperiment",
+    "AbstractFunctional",
+    "AbstractIntegral",
+    "AbstractLinear",
+    "AbstractMarginal",
+    "AbstractModel",
+    "AbstractParameter",
+    "AbstractPosterior",
+    "AbstractPrior",
+    "AbstractSequence",
+    "AbstractStatistic",
+    "AbstractTruth",
+    "Coefficients",
+    "CornishFisher",
+    "Counts",
+    "Draws",
+    "GaussianCoordinates",
+    "PowerLaw",
+    "Quadratic",
+    "Real",
+    "Scalar",
+    "StepDensity",
+    "credible_interval",
+]

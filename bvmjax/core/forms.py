@@ -1,0 +1,43 @@
+"""Structures that a functional can declare, and for which posteriors know cumulants."""
+
+import abc
+from typing import final
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from bvmjax.core.interfaces import AbstractFunctional, Parameter
+from bvmjax.core.parameters import AbstractDensity, AbstractParameter, Scalar
+
+
+@final
+class Quadratic(AbstractFunctional):
+    """sum_k (linear_k x_k + square x_k^2), for the coefficients or weights x of a parameter."""
+
+    linear: Float[Array, " size"]
+    square: float = eqx.field(static=True, default=0.0)
+
+    def __call__(self, parameter: AbstractParameter) -> Scalar:
+        (x,) = jax.tree.leaves(parameter)
+        return jnp.sum((self.linear + self.square * x) * x)
+
+
+class AbstractLinear(AbstractFunctional[Parameter]):
+    """A functional that is linear in the parameter."""
+
+    def restrict(self, template: Parameter) -> Quadratic:
+        (gradient,) = jax.tree.leaves(jax.grad(lambda parameter: self(parameter))(template))
+        return Quadratic(gradient)
+
+
+class AbstractIntegral(AbstractFunctional[AbstractDensity]):
+    """The integral over [0, 1] of a function of the density's value."""
+
+    @abc.abstractmethod
+    def integrand(self, f: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        """The function, elementwise, for f >= 0."""
+
+    def __call__(self, parameter: AbstractDensity) -> Scalar:
+        return parameter.integrate(self.integrand)

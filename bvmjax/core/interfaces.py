@@ -1,0 +1,107 @@
+"""What models, truths, priors and functionals must offer to one another."""
+
+import abc
+from collections.abc import Sequence
+from typing import Generic, TypeVar
+
+import equinox as eqx
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from bvmjax.core.parameters import AbstractParameter, Real, Scalar
+from bvmjax.core.statistics import AbstractStatistic
+
+Parameter = TypeVar("Parameter", bound=AbstractParameter)
+Statistic = TypeVar("Statistic", bound=AbstractStatistic)
+Data = TypeVar("Data")
+
+
+class AbstractFunctional(eqx.Module, Generic[Parameter]):
+    """A differentiable map psi from a parameter to a number."""
+
+    @abc.abstractmethod
+    def __call__(self, parameter: Parameter) -> Scalar:
+        """psi(parameter)."""
+
+    def restrict(self, template: Parameter) -> "AbstractFunctional":
+        """The same map on parameters shaped like `template`, in a form that shows its structure."""
+        return self
+
+
+class AbstractExperiment(eqx.Module, Generic[Data]):
+    """The law of one data set, at a given truth and n."""
+
+    @abc.abstractmethod
+    def simulate(self, key: PRNGKeyArray) -> Data:
+        """One data set."""
+
+
+class AbstractModel(eqx.Module, Generic[Parameter, Data, Statistic]):
+    """A likelihood, with the reduction of data to what it depends on."""
+
+    @abc.abstractmethod
+    def reduce(self, data: Data, size: int) -> Statistic:
+        """The statistic that is sufficient for parameters with `size` coefficients or bins."""
+
+    @abc.abstractmethod
+    def log_likelihood(self, parameter: Parameter, statistic: Statistic) -> Scalar:
+        """The log-likelihood less its maximum, so that terms of order n never meet."""
+
+
+class AbstractTruth(eqx.Module):
+    """Generates data, and holds eta_0 at its own resolution."""
+
+    @abc.abstractmethod
+    def experiment(self, n: int, sizes: Sequence[int]) -> AbstractExperiment:
+        """The law of data sets that can be reduced to each of `sizes`."""
+
+    @abc.abstractmethod
+    def true_value(self, functional: AbstractFunctional) -> tuple[Scalar, Scalar]:
+        """psi(eta_0), and an estimate of its numerical error."""
+
+
+class AbstractPosterior(eqx.Module, Generic[Parameter]):
+    """A posterior that is known in closed form."""
+
+    @abc.abstractmethod
+    def sample(self, key: PRNGKeyArray, draws: int) -> Parameter:
+        """Independent draws, stacked on a new first axis."""
+
+    @abc.abstractmethod
+    def cumulants(self, functional: AbstractFunctional) -> tuple[list[Array], Real]:
+        """The first six cumulants of a restricted functional, NaN where they are not known.
+
+        With them comes the error in the CDF that they may cause, 0 where they are exact.
+        """
+
+
+class AbstractPrior(eqx.Module, Generic[Parameter]):
+    """A prior of fixed dimension, written in unconstrained coordinates."""
+
+    @property
+    @abc.abstractmethod
+    def size(self) -> int:
+        """The number of coefficients or bins, K_n."""
+
+    @property
+    @abc.abstractmethod
+    def dimension(self) -> int:
+        """The number of unconstrained coordinates."""
+
+    @abc.abstractmethod
+    def log_density(self, position: Float[Array, " dimension"]) -> Scalar:
+        """The log-density of the coordinates, up to a constant."""
+
+    @abc.abstractmethod
+    def decode(self, position: Float[Array, " dimension"]) -> Parameter:
+        """The parameter at these coordinates."""
+
+
+class AbstractConjugatePrior(AbstractPrior[Parameter], Generic[Parameter, Statistic]):
+    """A prior whose posterior is known in closed form."""
+
+    quadrature_nodes: eqx.AbstractClassVar[int]
+    """About how many nodes the posterior's cumulants take for each coefficient or bin."""
+
+    @abc.abstractmethod
+    def update(self, statistic: Statistic) -> AbstractPosterior[Parameter]:
+        """The posterior."""

@@ -1,0 +1,170 @@
+"""The posterior law of one functional, from draws or from cumulants."""
+
+import abc
+from collections.abc import Callable
+from typing import final
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import ndtri
+from jaxtyping import Array, ArrayLike, Float
+
+from bvmjax.core.parameters import Real, Scalar
+from bvmjax.numerics.cornish_fisher import SCORES, expand
+from bvmjax.numerics.sorting import sort
+from bvmjax.numerics.special import normal_tail, polynomial
+
+_HPD_CANDIDATES = 257
+_SMOOTHING_DEGREE = 6
+
+
+class AbstractMarginal(eqx.Module):
+    """A law on the line, with `cdf` and `quantile` inverse to each other."""
+
+    mean: eqx.AbstractVar[Scalar]
+    sd: eqx.AbstractVar[Scalar]
+
+    @abc.abstractmethod
+    def quantile(self, probability: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        """The points with these probabilities below them."""
+
+    @abc.abstractmethod
+    def cdf(self, value: ArrayLike) -> Scalar:
+        """The probability below one value. An atom at the value counts half."""
+
+    @abc.abstractmethod
+    def shortest(self, level: Scalar) -> Float[Array, "2"]:
+        """The probabilities below the two ends of the shortest interval with mass `level`."""
+
+
+def _shortest_tail(quantile: Callable[[Array], Array], level: Scalar, smallest: Real) -> Scalar:
+    """The mass below the shortest interval, among those that leave `smallest` on either side."""
+    smallest = jnp.minimum(smallest, (1 - level) / 2)
+    tails = jnp.linspace(smallest, 1 - level - smallest, _HPD_CANDIDATES)
+    lower, upper = quantile(jnp.stack([tails, tails + level]))
+    return tails[jnp.argmin(upper - lower)]
+
+
+@final
+class Draws(AbstractMarginal):
+    """A law known through draws, with quantiles that hold the stated mass on average.
+
+    Of m independent draws, the r-th smallest has on average r / (m + 1) of the law below it,
+    so the quantile p sits at rank (m + 1) p. A chain's tail quantiles are as biased as those
+    of `effective_size` independent draws, and the rank moves outward to match.
+    """
+
+    ordered: Float[Array, " draws"]
+    effective_size: Scalar
+    mean: Scalar
+    sd: Scalar
+
+    def __init__(
+        self, draws: Float[Array, " draws"], effective_size: ArrayLike | None = None
+    ) -> None:
+        self.ordered = jnp.where(jnp.isnan(draws).any(), jnp.nan, sort(draws))
+        size = draws.size if effective_size is None else effective_size
+        self.effective_size = jnp.fmax(jnp.asarray(size, draws.dtype), 1.0)
+        # Measured from one of the draws, equal draws give their value and a spread of exactly 0.
+        deviations = draws - draws[0]
+        self.mean = draws[0] + deviations.mean()
+        self.sd = deviations.std(ddof=1)
+
+    def _ranks_per_probability(self) -> Scalar:
+        return self.ordered.size * (1 + 1 / self.effective_size)
+
+    def _probability(self, index: Real) -> Array:
+        return 0.5 + (index - (self.ordered.size - 1) / 2) / self._ranks_per_probability()
+
+    def quantile(self, probability: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        last = self.ordered.size - 1
+        index = jnp.clip(last / 2 + (probability - 0.5) * self._ranks_per_probability(), 0, last)
+        below = jnp.minimum(jnp.floor(index), last - 1)
+        left, right = self.ordered[below.astype(int)], self.ordered[below.astype(int) + 1]
+        return left + (index - below) * (right - left)
+
+    def cdf(self, value: ArrayLike) -> Scalar:
+        below, not_above = jnp.sum(self.ordered < value), jnp.sum(self.ordered <= value)
+        left = self.ordered[jnp.maximum(below - 1, 0)]
+        right = self.ordered[jnp.minimum(below, self.ordered.size - 1)]
+        between = (value - left) / jnp.where(right > left, right - left, 1.0)
+        ties = (not_above - below).astype(float)
+        index = below.astype(float) + jnp.where(ties > 0, (ties - 1) / 2, between - 1)
+        inside = jnp.clip(self._probability(index), 0, 1)
+        probability = jnp.where(
+            not_above == 0, 0.0, jnp.where(below == self.ordered.size, 1.0, inside)
+        )
+        return jnp.where(jnp.isnan(left), jnp.nan, probability)
+
+    def shortest(self, level: Scalar) -> Float[Array, "2"]:
+        """The shortest window of the draws is a chance cluster, and holds too little mass.
+
+        So the tails are chosen on a smooth fit of the quantiles. What little bias is left goes
+        as in conformal prediction: each end is chosen as if one more draw had fallen on it.
+        """
+        size = self.ordered.size
+        ranks = jnp.arange(size, dtype=float)
+        probabilities = self._probability(ranks)
+        smallest = jnp.maximum(probabilities[0], 1 / (size + 1))
+        low, centre, high = self.quantile(jnp.array([0.025, 0.5, 0.975]))
+        spread = jnp.where(high > low, high - low, 1.0)
+        scores = ndtri((ranks + 0.625) / (size + 0.25))
+        design = jnp.vander(scores, min(_SMOOTHING_DEGREE + 1, size), increasing=True)
+        least_squares = jnp.linalg.solve(design.T @ design, design.T)
+
+        def smooth_tail(values: Array) -> Scalar:
+            # A polynomial in the normal score, after asinh has tamed heavy tails.
+            fitted = least_squares @ jnp.arcsinh((values - centre) / spread)
+            return _shortest_tail(lambda p: jnp.sinh(polynomial(fitted, ndtri(p))), level, smallest)
+
+        def with_draw_at(end: Scalar) -> Scalar:
+            displacement = probabilities - (probabilities > end).astype(float)
+            return smooth_tail(self.quantile(probabilities + displacement / self.effective_size))
+
+        offsets = jnp.stack([jnp.zeros_like(level), level])
+        return jax.vmap(with_draw_at)(smooth_tail(self.ordered) + offsets) + offsets
+
+
+@final
+class CornishFisher(AbstractMarginal):
+    """A law known through six cumulants: mean + sd * polynomial(Z) for a standard normal Z.
+
+    Beyond four standard deviations of Z the tails are normal. `error` estimates the largest
+    error in the CDF, and is infinite where a cumulant is unknown.
+    """
+
+    mean: Scalar
+    sd: Scalar
+    coefficients: Float[Array, "6"]
+    error: Scalar
+
+    def __init__(self, cumulants: list[Array], cumulant_error: Real = 0.0) -> None:
+        self.mean, variance, *higher = cumulants
+        self.sd = jnp.sqrt(variance)
+        unit = jnp.where(variance == 0, 1.0, self.sd)
+        self.coefficients, error = expand([k / unit**r for r, k in enumerate(higher, start=3)])
+        self.error = error + jnp.nan_to_num(cumulant_error, nan=jnp.inf, posinf=jnp.inf)
+
+    def _standardised(self, score: Array) -> Array:
+        inside = jnp.clip(score, SCORES[0], SCORES[-1])
+        return polynomial(self.coefficients, inside) + (score - inside)
+
+    def quantile(self, probability: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        return self.mean + self.sd * self._standardised(ndtri(probability))
+
+    def cdf(self, value: ArrayLike) -> Scalar:
+        gap = value - self.mean
+        target = jnp.where(gap == 0, 0.0, gap / self.sd)
+        grid = self._standardised(jnp.asarray(SCORES))
+        inside = jnp.clip(target, grid[0], grid[-1])
+        score = jnp.interp(inside, grid, SCORES, left=SCORES[0], right=SCORES[-1])
+        derivative = self.coefficients[1:] * np.arange(1.0, 6)
+        for _ in range(3):
+            score -= (polynomial(self.coefficients, score) - inside) / polynomial(derivative, score)
+        return normal_tail(-(score + (target - inside)))
+
+    def shortest(self, level: Scalar) -> Float[Array, "2"]:
+        tail = _shortest_tail(self.quantile, level, smallest=1e-12)
+        return jnp.stack([tail, tail + level])

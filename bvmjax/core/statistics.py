@@ -1,0 +1,33 @@
+"""Sufficient statistics. Conjugacy belongs to them, and not to a model."""
+
+from typing import final
+
+import equinox as eqx
+from jaxtyping import Array, Float
+
+
+class AbstractStatistic(eqx.Module):
+    """All that a likelihood needs from a data set."""
+
+
+@final
+class GaussianCoordinates(AbstractStatistic):
+    """The log-likelihood sum_k (shift_k f_k - precision_k f_k^2 / 2).
+
+    In white noise the precision is n and the shift is n Y_k.
+    """
+
+    precision: Float[Array, " size"]
+    shift: Float[Array, " size"]
+
+    @property
+    def estimate(self) -> Float[Array, " size"]:
+        """The maximum of the likelihood: Y_k in white noise."""
+        return self.shift / self.precision
+
+
+@final
+class Counts(AbstractStatistic):
+    """The numbers of observations in equal bins of [0, 1], as floats."""
+
+    counts: Float[Array, " size"]

@@ -1,0 +1,58 @@
+"""Independent draws from a posterior that is known in closed form."""
+
+from collections.abc import Sequence
+from typing import ClassVar, final
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, PRNGKeyArray
+
+from bvmjax.core import AbstractFunctional, AbstractModel, AbstractPrior, AbstractStatistic, Draws
+from bvmjax.numerics.checks import require
+from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, conjugate
+
+
+@final
+class Exact(AbstractSampler):
+    """Independent draws, reduced to the functionals block by block."""
+
+    name: ClassVar[str] = "exact"
+    draws: int = eqx.field(static=True, default=1000)
+
+    def __check_init__(self) -> None:
+        require(self.draws >= 2, "draws must be at least 2")
+
+    def _blocks(self, size: int) -> tuple[int, int]:
+        """The number of blocks and of draws in each. They fix the stream, on any device."""
+        # A block fits a CPU's cache, but has draws enough to share each coordinate's set-up.
+        most = max(2**14 // size, min(32, 2**22 // size), 1)
+        blocks = -(-self.draws // most)
+        return blocks, -(-self.draws // blocks)
+
+    def infer(
+        self,
+        key: PRNGKeyArray,
+        model: AbstractModel,
+        prior: AbstractPrior,
+        statistic: AbstractStatistic,
+        functionals: Sequence[AbstractFunctional],
+    ) -> list[Inference]:
+        posterior = conjugate(prior).update(statistic)
+        blocks, block_size = self._blocks(prior.size)
+
+        def draw_block(block_key: PRNGKeyArray) -> list[Array]:
+            parameters = posterior.sample(block_key, block_size)
+            return jax.vmap(lambda parameter: [psi(parameter) for psi in functionals])(parameters)
+
+        diagnostics = {"ess_tail": jnp.asarray(self.draws, float)}
+        values = jax.lax.map(draw_block, jax.random.split(key, blocks))
+        marginals = [Draws(value.ravel()[: self.draws]) for value in values]
+        return [Inference(m, jnp.isfinite(m.sd), diagnostics) for m in marginals]
+
+    def cost(self, prior: AbstractPrior, functionals: int) -> Cost:
+        _, block_size = self._blocks(prior.size)
+        return Cost(
+            bytes=100 * prior.size * (block_size + 1) + 64 * self.draws * functionals,
+            nanoseconds=10 * self.draws * (prior.size + functionals),
+        )

@@ -1,0 +1,87 @@
+"""The interface that all routes to the posterior share."""
+
+import abc
+from collections.abc import Sequence
+from typing import NamedTuple, final
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Bool, PRNGKeyArray
+
+from bvmjax.core import (
+    AbstractConjugatePrior,
+    AbstractFunctional,
+    AbstractMarginal,
+    AbstractModel,
+    AbstractPrior,
+    AbstractStatistic,
+    Scalar,
+)
+from bvmjax.numerics.checks import require_float64
+
+
+@final
+class Inference(eqx.Module):
+    """The posterior of one functional, and whether the route that gave it can be trusted."""
+
+    marginal: AbstractMarginal
+    reliable: Bool[Array, ""]
+    diagnostics: dict[str, Scalar]
+
+
+class Cost(NamedTuple):
+    """Rough needs of one replication, by which a runner sizes its batches and chunks."""
+
+    bytes: int
+    nanoseconds: float
+
+
+class AbstractSampler(eqx.Module):
+    """A route from a model, a prior and data to the posterior of functionals."""
+
+    name: eqx.AbstractClassVar[str]
+
+    def __call__(
+        self,
+        key: PRNGKeyArray,
+        model: AbstractModel,
+        prior: AbstractPrior,
+        statistic: AbstractStatistic,
+        functionals: Sequence[AbstractFunctional],
+    ) -> list[Inference]:
+        """The posterior of each functional. No draw of the parameter is kept."""
+        require_float64("computing a posterior")
+        return self.infer(key, model, prior, statistic, restrict(prior, functionals))
+
+    @abc.abstractmethod
+    def infer(
+        self,
+        key: PRNGKeyArray,
+        model: AbstractModel,
+        prior: AbstractPrior,
+        statistic: AbstractStatistic,
+        functionals: Sequence[AbstractFunctional],
+    ) -> list[Inference]:
+        """The same, for functionals that are restricted to the prior."""
+
+    @abc.abstractmethod
+    def cost(self, prior: AbstractPrior, functionals: int) -> Cost:
+        """The cost for this prior and this number of functionals."""
+
+
+@eqx.filter_jit
+def restrict(
+    prior: AbstractPrior, functionals: Sequence[AbstractFunctional]
+) -> list[AbstractFunctional]:
+    """The functionals on the prior's parameters. Done before a loop, it saves work inside."""
+    shapes = jax.eval_shape(lambda: prior.decode(jnp.zeros(prior.dimension)))
+    template = jax.tree.map(jnp.zeros_like, shapes)
+    return [functional.restrict(template) for functional in functionals]
+
+
+def conjugate(prior: AbstractPrior) -> AbstractConjugatePrior:
+    """The prior if it is conjugate, or an error that names the route that needs no conjugacy."""
+    if not isinstance(prior, AbstractConjugatePrior):
+        raise TypeError(f"{type(prior).__name__} has no posterior in closed form; use Nuts")
+    return prior
