@@ -1,0 +1,13 @@
+from . import core as core
+from . import functionals as functionals
+from . import models as models
+from . import numerics as numerics
+from . import priors as priors
+from . import samplers as samplers
+from . import truths as truths
+from .report.table import print_summary as print_summary
+from .study.errors import StudyError as StudyError
+from .study.results import Results as Results
+from .study.runner import run as run
+from .study.spec import Study as Study
+from .study.spec import load_study as load_study

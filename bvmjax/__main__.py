@@ -1,0 +1,5 @@
+"""`python -m bvmjax`."""
+
+from bvmjax.cli import main
+
+main()

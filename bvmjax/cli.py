@@ -1,0 +1,75 @@
+"""The command line. Heavy imports wait until a command needs them."""
+
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import bvmjax
+
+app = typer.Typer(
+    help="Find out whether a credible interval for a functional covers the truth.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+@app.command()
+def run(
+    study: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
+    replications: Annotated[
+        float | None, typer.Option(metavar="N", help="Override the study file's number.")
+    ] = None,
+    quiet: Annotated[bool, typer.Option("--quiet", help="Show no progress bar.")] = False,
+) -> None:
+    """Run a study and print its coverage table. The same command resumes it."""
+    bvmjax.load_study(study)  # A mistake in the file is reported before JAX loads.
+    # Take memory from a GPU as it is needed, and leave the rest to other processes.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    try:
+        results = bvmjax.run(study, out, replications=replications, progress=not quiet)
+    except KeyboardInterrupt:
+        typer.echo("Interrupted. Run the same command again to resume.", err=True)
+        raise typer.Exit(130) from None
+    bvmjax.print_summary(results.summary())
+
+
+@app.command()
+def summary(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of results.")],
+    level: Annotated[
+        list[float] | None, typer.Option(help="A level other than the study's. May be repeated.")
+    ] = None,
+    interval: Annotated[
+        str | None, typer.Option(help="equal_tailed, lower or upper, for every method.")
+    ] = None,
+    csv: Annotated[bool, typer.Option("--csv", help="Print every column, as CSV.")] = False,
+) -> None:
+    """Print the coverage table of stored results, at any level."""
+    from bvmjax.study.summary import as_csv
+
+    with warnings.catch_warnings(record=True) as notices:
+        warnings.simplefilter("always", UserWarning)
+        table = bvmjax.Results(folder).summary(level, interval)
+    if csv:
+        typer.echo(as_csv(table), nl=False)
+    else:
+        bvmjax.print_summary(table)
+    for notice in notices:
+        typer.echo(f"warning: {notice.message}", err=True)
+
+
+def main() -> None:
+    """Run the program. Bad input ends it with status 2 and a short message."""
+    try:
+        app(prog_name="bvmjax")
+    except (bvmjax.StudyError, OSError) as error:
+        for line in str(error).splitlines():
+            typer.echo(f"error: {line}", err=True)
+        sys.exit(2)

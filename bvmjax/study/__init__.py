@@ -1,0 +1,1 @@
+"""Coverage studies: their description, their execution and their stored results."""

@@ -1,0 +1,91 @@
+"""Many replications in one compiled call."""
+
+import functools
+import threading
+from collections.abc import Hashable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, PRNGKeyArray, UInt32
+
+from bvmjax.samplers import AbstractSampler
+from bvmjax.study.device import Device
+from bvmjax.study.replicate import Cell, replicate
+
+_LEAST_REPLICATIONS_PER_CALL = 2048
+
+
+def replicate_batches(
+    key: PRNGKeyArray,
+    cell: Cell,
+    sampler: AbstractSampler,
+    indices: UInt32[Array, "steps batch"],
+    used_steps: Array,
+) -> dict[str, Array]:
+    """Run the replications in the first `used_steps` rows of `indices`, a vmapped row at a time.
+
+    As the number of rows is traced, one compilation serves a pilot, a chunk and a few retries.
+    """
+
+    # jit lets the shapes and the loop share one trace.
+    @jax.jit
+    def run_batch(row: Array) -> dict[str, Array]:
+        return jax.vmap(lambda index: replicate(jax.random.fold_in(key, index), cell, sampler))(row)
+
+    def store_batch(step: Array, results: dict[str, Array]) -> dict[str, Array]:
+        batch = run_batch(indices[step])
+        return {name: results[name].at[step].set(batch[name]) for name in results}
+
+    shapes = jax.eval_shape(run_batch, indices[0])
+    empty = {name: jnp.zeros((len(indices), *s.shape), s.dtype) for name, s in shapes.items()}
+    return jax.lax.fori_loop(0, used_steps, store_batch, empty)
+
+
+@functools.cache
+def _compilation_lock(shape: Hashable) -> threading.Lock:
+    """Threads that need one shape wait for its compilation, then find it in JAX's cache."""
+    return threading.Lock()
+
+
+_jitted = functools.cache(
+    lambda options: jax.jit(replicate_batches, compiler_options=dict(options) or None)
+)
+
+
+class Kernel:
+    """One route for one cell, compiled when it is first used."""
+
+    def __init__(self, cell: Cell, sampler: AbstractSampler, device: Device, most: int) -> None:
+        self.cell, self.sampler = cell, sampler
+        self.cost = sampler.cost(cell.prior, len(cell.functionals))
+        self.batch_size = min(device.batch_size(self.cost), most)
+        self._shape = (-(-_LEAST_REPLICATIONS_PER_CALL // self.batch_size), self.batch_size)
+        self._function = _jitted(tuple((device.compiler_options() or {}).items()))
+        self._compiled: jax.stages.Compiled | None = None
+
+    def compiled(self, key: PRNGKeyArray) -> jax.stages.Compiled:
+        """The executable."""
+        if self._compiled is None:
+            arguments = (key, self.cell, self.sampler, np.zeros(self._shape, np.uint32), 0)
+            leaves, structure = jax.tree.flatten(arguments)
+            with _compilation_lock((structure, tuple(map(np.shape, leaves)))):
+                self._compiled = self._function.lower(*arguments).compile()
+        return self._compiled
+
+    def __call__(self, key: PRNGKeyArray, indices: np.ndarray) -> dict[str, np.ndarray]:
+        """The results of these replications, which lie along the first axis."""
+        capacity = self._shape[0] * self._shape[1]
+        parts = []
+        for start in range(0, indices.size, capacity):
+            wanted = indices[start : start + capacity].astype(np.uint32)
+            padded = np.pad(wanted, (0, capacity - wanted.size), "edge").reshape(self._shape)
+            used_steps = -(-wanted.size // self.batch_size)
+            results = self.compiled(key)(key, self.cell, self.sampler, padded, used_steps)
+            parts.append(jax.device_get(results))
+        return {
+            name: np.concatenate([part[name] for part in parts]).reshape(-1, *values.shape[2:])[
+                : indices.size
+            ]
+            for name, values in parts[0].items()
+        }

@@ -1,0 +1,127 @@
+"""Reading a results folder. It needs no JAX and runs none of the user's code."""
+
+import itertools
+import os
+import warnings
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from bvmjax.study import layout, summary
+from bvmjax.study.errors import StudyError
+from bvmjax.study.fields import Levels, Table
+from bvmjax.study.spec import Interval, validated
+
+
+class _Request(Table):
+    levels: Levels
+    interval: Interval | None
+
+
+class Results:
+    """The stored results of a study, finished or not."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self.manifest, self.study = layout.read_manifest(self.folder)
+
+    def _cells(self) -> Iterator[tuple[str, int]]:
+        return itertools.product(self.study.methods, self.study.n)
+
+    @property
+    def missing(self) -> int:
+        """The number of replications still to run, summed over methods and n."""
+        return sum(
+            self.study.replications - sum(map(len, layout.stored_chunks(self.folder, *cell)))
+            for cell in self._cells()
+        )
+
+    def _warn_if_unfinished(self) -> None:
+        if missing := self.missing:
+            total = self.study.replications * len(self.study.methods) * len(self.study.n)
+            warnings.warn(
+                f"{self.folder} is unfinished: {missing} of {total} replications are missing;"
+                " run the study again to complete it",
+                stacklevel=3,
+            )
+
+    def _chunks(self, method: str, n: int, columns: list[str] | None = None) -> Iterator[pa.Table]:
+        for indices in layout.stored_chunks(self.folder, method, n):
+            path = layout.chunk_path(self.folder, method, n, indices)
+            try:
+                with pq.ParquetFile(path, page_checksum_verification=True) as file:
+                    table = file.read(columns, use_threads=False)
+                if len(table) != len(indices) * len(self.study.functionals):
+                    raise ValueError("wrong number of rows")
+            except (OSError, ValueError) as error:
+                raise StudyError(
+                    f"{path}: cannot be read ({error}); if it is damaged, delete it and run the"
+                    " study again"
+                ) from None
+            yield table
+
+    def rows(self) -> pd.DataFrame:
+        """One row for each method, n, replication and functional."""
+        self._warn_if_unfinished()
+        empty = layout.row_schema(self.study.levels).empty_table()
+        chunks = (chunk for cell in self._cells() for chunk in self._chunks(*cell))
+        return pa.concat_tables([empty, *chunks]).to_pandas()
+
+    def summary(
+        self, levels: Sequence[float] | None = None, interval: str | None = None
+    ) -> pd.DataFrame:
+        """One row for each method, functional, n and level.
+
+        Other `levels`, or another `interval` but "hpd", need no rerun; their length is unknown.
+        """
+        self._warn_if_unfinished()
+        levels = self.study.levels if levels is None else levels
+        request = validated(_Request, {"levels": levels, "interval": interval})
+        records = [
+            record
+            for method in self.study.methods
+            for functional in self.study.functionals
+            for n in self.study.n
+            for record in self._summarise(method, functional, n, request)
+        ]
+        return pd.DataFrame(records, columns=summary.COLUMNS)
+
+    def _summarise(
+        self, method: str, functional: str, n: int, request: _Request
+    ) -> Iterator[dict[str, Any]]:
+        stored_interval = self.study.methods[method].interval
+        interval = request.interval or stored_interval
+        stored = set(self.study.levels) if interval == stored_interval else set()
+        ends = [layout.end_column(end, level) for level in stored for end in ("lower", "upper")]
+        columns = summary.INPUTS + ends
+
+        parts = []
+        for chunk in self._chunks(method, n, ["functional", "first_sampler", *columns]):
+            chunk = chunk.filter(pc.equal(chunk["functional"], functional))
+            sampler = chunk["first_sampler"][0].as_py()
+            parts.append(chunk.select(columns))
+        if not parts:
+            return
+        table = pa.concat_tables(parts)
+        rows: dict[str, np.ndarray] = {name: table[name].to_numpy() for name in columns}
+
+        cell = {"method": method, "functional": functional, "n": n, "sampler": sampler}
+        cell |= summary.posterior_measures(rows)
+        for level in request.levels:
+            if level in stored:
+                measure = summary.stored_interval_measures
+            elif interval == "hpd":
+                raise StudyError(
+                    f"method {method!r} has no stored HPD interval at the level {level};"
+                    " ask for an equal_tailed, lower or upper interval, or run a new study"
+                )
+            else:
+                self.study.check_draws(method, level, interval)
+                measure = summary.implied_interval_measures
+            yield cell | {"level": level, "interval": interval} | measure(rows, level, interval)

@@ -1,0 +1,145 @@
+"""Running a study into a folder."""
+
+import contextlib
+import importlib.metadata
+import itertools
+import os
+import platform
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures
+from pathlib import Path
+from typing import Any, TypeVar
+
+from rich import progress as bars
+from rich.console import Console
+
+from bvmjax.study.device import Device, numerical_settings
+from bvmjax.study.errors import located
+from bvmjax.study.plan import Task, plan
+from bvmjax.study.results import Results
+from bvmjax.study.routing import Router
+from bvmjax.study.spec import Study, StudySource, load_study
+from bvmjax.study.store import Store, check_folder, open_store
+from bvmjax.study.summary import as_csv
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+_RECORDED_LIBRARIES = ("bvmjax", "jax", "jaxlib", "blackjax", "equinox", "numpy", "pyarrow")
+
+
+def run(
+    study: StudySource,
+    out: str | os.PathLike[str],
+    *,
+    replications: float | None = None,
+    progress: bool = True,
+) -> Results:
+    """Run a study, given as a TOML file or a dictionary, and store it in the folder `out`.
+
+    What the folder already holds of the same study is kept. `replications` overrides the
+    study's number. A mistake raises `StudyError` before anything is written.
+    """
+    source, folder = study, Path(out)
+    study = load_study(source)
+    if replications is not None:
+        study = load_study(study.model_dump() | {"replications": replications})
+    check_folder(folder, study)
+
+    device = Device.default()
+    named = located(source) if isinstance(source, str | os.PathLike) else contextlib.nullcontext()
+    with named, numerical_settings():
+        tasks = plan(study, device)
+    sizes = {n: sorted({t.cell.prior.size for t in tasks if t.n == n}) for n in study.n}
+
+    with open_store(folder, study, _environment(device), sizes) as store:
+        with _progress_bar(progress) as bar:
+            _complete(study, tasks, device, store, bar)
+        results = Results(folder)
+        store.write_summary(as_csv(results.summary()))
+    return results
+
+
+def _complete(
+    study: Study, tasks: list[Task], device: Device, store: Store, bar: bars.Progress
+) -> None:
+    """Compute and store every replication that is missing."""
+    workers = device.workers(max(task.bytes for task in tasks))
+    unfinished = [task for task in tasks if store.missing(task.method, task.n)]
+    if not unfinished:
+        return
+
+    def prepare(task: Task) -> Router:
+        return Router(task, study.seed, study.replications, device)
+
+    def compute(router: Router, indices: range) -> float:
+        store.write_chunk(router.task.method, router.task.n, indices, router(indices))
+        return len(indices) * router.nanoseconds
+
+    with _timed(store, "compile_seconds"):
+        prepared = _in_parallel(prepare, unfinished, workers)
+        routers = list(bar.track(prepared, len(unfinished), description="Compiling"))
+
+    chunks = [
+        (router, gap[start : start + router.chunk_size])
+        for router in sorted(routers, key=lambda router: router.task.n)
+        for gap in store.missing(router.task.method, router.task.n)
+        for start in range(0, len(gap), router.chunk_size)
+    ]
+    # The bar counts estimated work, so the time left holds across cheap and costly cells.
+    work = sum(len(indices) * router.nanoseconds for router, indices in chunks)
+    line = bar.add_task(f"Running on {device.name}", total=work)
+    with _timed(store, "run_seconds"):
+        for done in _in_parallel(lambda chunk: compute(*chunk), chunks, workers):
+            bar.advance(line, done)
+    bar.update(line, completed=work)
+
+
+def _in_parallel(
+    function: Callable[[Item], Outcome], items: Iterable[Item], workers: int
+) -> Iterator[Outcome]:
+    """Outcomes as they come. After an error or Ctrl-C, what has begun ends and no more begins."""
+
+    def call(item: Item) -> Outcome:
+        with numerical_settings():
+            return function(item)
+
+    waiting = iter(items)
+    with futures.ThreadPoolExecutor(workers) as pool:
+        running = {pool.submit(call, item) for item in itertools.islice(waiting, workers)}
+        while running:
+            done, running = futures.wait(running, return_when=futures.FIRST_COMPLETED)
+            outcomes = [future.result() for future in done]
+            running |= {pool.submit(call, item) for item in itertools.islice(waiting, len(done))}
+            yield from outcomes
+
+
+@contextlib.contextmanager
+def _timed(store: Store, name: str) -> Iterator[None]:
+    start = time.perf_counter()
+    try:
+        yield
+    finally:
+        store.record(**{name: time.perf_counter() - start})
+
+
+def _progress_bar(shown: bool) -> bars.Progress:
+    return bars.Progress(
+        bars.TextColumn("{task.description}", markup=False),
+        bars.BarColumn(),
+        bars.TaskProgressColumn(),
+        bars.TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True),
+        speed_estimate_period=600,
+        disable=not shown,
+    )
+
+
+def _environment(device: Device) -> dict[str, Any]:
+    versions = {name: importlib.metadata.version(name) for name in _RECORDED_LIBRARIES}
+    return {
+        "versions": versions | {"python": platform.python_version()},
+        "device": {"platform": device.platform, "name": device.name},
+        "precision": "float64",
+    }

@@ -1,0 +1,152 @@
+"""The description of a study, and the checks that need no computation."""
+
+import math
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+from pydantic import Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from bvmjax.study.errors import StudyError, located
+from bvmjax.study.fields import Levels, Name, SampleSizes, Table, Whole, one_of
+from bvmjax.study.kinds import KINDS, FunctionalKind, Kind, ModelKind, PriorKind, TruthKind
+
+MAX_REPLICATIONS = 10**9
+_MAX_FILE_BYTES = 2**20
+
+Interval = Annotated[str, one_of("interval", "equal_tailed", "hpd", "lower", "upper")]
+
+
+def tail_probability(level: float, interval: str) -> float:
+    """The smallest tail probability at which an interval takes a quantile."""
+    return min(level, 1 - level) if interval in ("lower", "upper") else (1 - level) / 2
+
+
+class Method(Table):
+    """A prior, and how its posterior becomes an interval."""
+
+    prior: PriorKind
+    sampler: Annotated[str, one_of("sampler", "auto", "analytic", "exact", "nuts")] = "auto"
+    correction: Annotated[str, one_of("correction", "none", "recentre")] = "none"
+    interval: Interval = "equal_tailed"
+
+    def prior_parameters(self, n: int) -> dict[str, Any]:
+        """The prior's parameters, with its rules evaluated at n."""
+        parameters = self.prior.parameters
+        with located("size"):
+            parameters["size"] = parameters["size"].at(n)
+        if "concentration" in parameters:
+            parameters["concentration"] = parameters["concentration"].at(parameters["size"])
+        return parameters
+
+    def draws_needed(self, level: float, interval: str) -> int:
+        """The fewest draws whose range holds the ends of this interval."""
+        if self.sampler == "analytic":
+            return 0
+        # A chain is accepted from an effective sample size of 40% of its draws.
+        ranks = 2.5 if self.sampler == "nuts" else 1.0
+        return math.ceil(ranks / tail_probability(level, interval) - 1 - 1e-6)
+
+
+class Study(Table):
+    """A grid of methods, functionals and sample sizes, all on the same simulated data sets."""
+
+    seed: Annotated[Whole, Field(ge=0, lt=2**63)]
+    replications: Annotated[Whole, Field(ge=1, le=MAX_REPLICATIONS)]
+    n: SampleSizes
+    levels: Levels = (0.95,)
+    draws: Annotated[Whole, Field(ge=2, le=10**9)] = 1000
+    model: ModelKind
+    truth: TruthKind
+    functionals: Annotated[dict[Name, FunctionalKind], Field(min_length=1)]
+    methods: Annotated[dict[Name, Method], Field(min_length=1)]
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        self._check_fit("truth", "truth", self.truth)
+        for name, functional in self.functionals.items():
+            self._check_fit(f"functionals.{name}", "functional", functional)
+        for name, method in self.methods.items():
+            self._check_fit(f"methods.{name}.prior", "prior", method.prior)
+            if method.correction == "recentre" and self.model.kind != "white_noise":
+                raise ValueError(
+                    f"methods.{name}.correction: 'recentre' is for white_noise only; remove it"
+                )
+            with located(f"methods.{name}.prior"):
+                for n in self.n:
+                    method.prior_parameters(n)
+            for level in self.levels:
+                self.check_draws(name, level, method.interval)
+        return self
+
+    def _check_fit(self, place: str, slot: str, entry: Kind) -> None:
+        if entry.fits != self.model.kind:
+            fitting = [name for name, kind in KINDS[slot].items() if kind.fits == self.model.kind]
+            raise ValueError(
+                f"{place}: {entry.kind} does not fit the model {self.model.kind};"
+                f" use one of {', '.join(fitting)}"
+            )
+
+    def check_draws(self, method: str, level: float, interval: str) -> None:
+        """Refuse an interval that would lose coverage because it ends beyond the draws."""
+        needed = self.methods[method].draws_needed(level, interval)
+        if self.draws < needed:
+            raise StudyError(
+                f"draws: {self.draws} are too few for the level {level} of method {method!r};"
+                f" it takes draws = {needed} or more"
+            )
+
+
+StudySource = Study | Mapping[str, Any] | str | os.PathLike[str]
+
+_PLAIN_MESSAGES = {
+    "missing": "is missing; add it",
+    "too_short": "needs at least one entry",
+    "dict_type": "must be a table of named entries",
+    "tuple_type": "must be a list of numbers",
+}
+
+
+def _describe(error: ErrorDetails) -> str:
+    if error["type"] == "value_error":
+        message = str(error["ctx"]["error"])
+    else:
+        stated = error["msg"].replace("Input should", "must") + f", but is {error['input']!r}"
+        message = _PLAIN_MESSAGES.get(error["type"], stated)
+    keys = (key for key in error["loc"] if isinstance(key, str) and key != "[key]")
+    place = ".".join(key if key.isprintable() and key else repr(key) for key in keys)
+    return f"{place}: {message}" if place else message
+
+
+def validated(table: type[Table], values: Mapping[str, Any]) -> Any:
+    """An instance of `table`, or a `StudyError` with a line for each mistake."""
+    try:
+        return table.model_validate(values)
+    except ValidationError as error:
+        raise StudyError("\n".join(map(_describe, error.errors()))) from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise StudyError("is larger than 1 MiB, so it is not a study file")
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise StudyError(f"cannot be read: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise StudyError("is not UTF-8 text; save it as UTF-8") from None
+    except tomllib.TOMLDecodeError as error:
+        raise StudyError(f"is not valid TOML: {error}") from None
+
+
+def load_study(source: StudySource) -> Study:
+    """A checked study, from the path of a TOML file or from a dictionary with the same keys."""
+    if isinstance(source, Study):
+        return source
+    if isinstance(source, Mapping):
+        return validated(Study, source)
+    with located(source):
+        return validated(Study, _read_toml(Path(source)))

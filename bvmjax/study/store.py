@@ -1,0 +1,162 @@
+"""Writing a results folder, so that an interruption at any moment loses no finished chunk."""
+
+import contextlib
+import json
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import filelock
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from bvmjax.study import layout
+from bvmjax.study.errors import StudyError
+from bvmjax.study.spec import Study
+
+
+@contextlib.contextmanager
+def _atomic(path: Path) -> Iterator[IO[bytes]]:
+    """A file that appears under its name only once it is whole and on the disk."""
+    # Parquet readers skip names that start with a dot.
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _first_difference(stored: Any, given: Any, place: str = "") -> str:
+    if isinstance(stored, dict) and isinstance(given, dict):
+        key = next(key for key in stored | given if stored.get(key) != given.get(key))
+        return _first_difference(stored.get(key), given.get(key), f"{place}.{key}")
+    if stored is None or given is None:
+        return f"{place[1:]} is only in the {'new' if stored is None else 'stored'} one"
+    return f"{place[1:]} is {json.dumps(stored)} there and {json.dumps(given)} now"
+
+
+def check_folder(folder: Path, study: Study) -> dict[str, Any] | None:
+    """The folder's manifest if it has begun this study, None if it is free, or else an error."""
+    if folder.exists() and not folder.is_dir():
+        raise StudyError(f"{folder}: is a file; name a folder for the results")
+    if not (folder / layout.MANIFEST).exists():
+        for name in (layout.ROWS, layout.SUMMARY):
+            if (folder / name).exists():
+                raise StudyError(
+                    f"{folder}: holds {name} but no {layout.MANIFEST}; use another folder"
+                )
+        return None
+
+    manifest, stored = layout.read_manifest(folder)
+    before, now = (each.model_dump(exclude={"replications"}) for each in (stored, study))
+    if before != now:
+        raise StudyError(
+            f"{folder}: holds a different study ({_first_difference(before, now)});"
+            " use another folder"
+        )
+    if study.replications < stored.replications:
+        raise StudyError(
+            f"{folder}: holds this study with {stored.replications} replications;"
+            " ask for at least as many, or use another folder"
+        )
+    return manifest
+
+
+class Store:
+    """A results folder that this process alone is writing. `open_store` gives one."""
+
+    def __init__(self, folder: Path, study: Study, manifest: dict[str, Any]) -> None:
+        self.folder, self._study, self._manifest = folder, study, manifest
+
+    def missing(self, method: str, n: int) -> list[range]:
+        """The replications of a cell that remain to be done."""
+        chunks = layout.stored_chunks(self.folder, method, n)
+        starts = [0, *(chunk.stop for chunk in chunks)]
+        stops = [*(chunk.start for chunk in chunks), self._study.replications]
+        return [gap for gap in map(range, starts, stops) if gap]
+
+    def write_chunk(
+        self, method: str, n: int, indices: range, results: dict[str, np.ndarray]
+    ) -> None:
+        """Store results that have the axes (replication, functional)."""
+        functionals = np.array(list(self._study.functionals), object)
+        count = len(indices) * functionals.size
+        columns = {
+            "method": pa.repeat(method, count),
+            "functional": pa.array(functionals).take(np.arange(count) % functionals.size),
+            "n": pa.repeat(n, count),
+            "replication": np.arange(indices.start, indices.stop).repeat(functionals.size),
+        }
+        for name, values in results.items():
+            if values.ndim == 2:
+                columns[name] = values.ravel()
+                continue
+            for position, level in enumerate(self._study.levels):
+                columns[layout.end_column(name, level)] = values[..., position].ravel()
+        schema = layout.row_schema(self._study.levels)
+        absent = {
+            field.name: np.full(count, np.nan) for field in schema if field.name not in columns
+        }
+        table = pa.table(columns | absent, schema)
+        with _atomic(layout.chunk_path(self.folder, method, n, indices)) as file:
+            # Dictionaries would be built, then dropped, for estimates that never repeat.
+            varying = {"replication", "mean", "sd", "probability_below"}
+            repeated = [
+                name
+                for name in schema.names
+                if name not in varying and not name.startswith(("lower_", "upper_"))
+            ]
+            pq.write_table(table, file, use_dictionary=repeated, write_page_checksum=True)
+
+    def write_summary(self, csv: str) -> None:
+        """Store the summary, whose presence says that the study is complete."""
+        with _atomic(self.folder / layout.SUMMARY) as file:
+            file.write(csv.encode())
+
+    def record(self, **timings: float) -> None:
+        """Add these seconds to the manifest's timings, and store it."""
+        totals = self._manifest["timings"]
+        for name, seconds in timings.items():
+            totals[name] = round(totals.get(name, 0.0) + seconds, 3)
+        with _atomic(self.folder / layout.MANIFEST) as file:
+            file.write(json.dumps(self._manifest, indent=2).encode() + b"\n")
+
+
+@contextlib.contextmanager
+def open_store(
+    folder: Path, study: Study, environment: dict[str, Any], sizes: dict[int, list[int]]
+) -> Iterator[Store]:
+    """Begin or resume `study` in `folder`. `sizes` are those for which the data are drawn."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        held = filelock.FileLock(folder / ".lock").acquire(timeout=0)
+    except filelock.Timeout:
+        raise StudyError(f"{folder}: another run is writing here; wait for it to end") from None
+    with held:
+        described = study.model_dump(mode="json")
+        manifest = check_folder(folder, study) or {
+            "format_version": layout.FORMAT_VERSION,
+            "study": described,
+            "sizes": sizes,
+            **environment,
+            "resumed_with": [],
+            "timings": {},
+        }
+        if manifest["study"]["replications"] < study.replications:
+            (folder / layout.SUMMARY).unlink(missing_ok=True)
+        manifest["study"] = described
+        if environment not in [
+            {key: manifest[key] for key in environment},
+            *manifest["resumed_with"],
+        ]:
+            manifest["resumed_with"].append(environment)
+        store = Store(folder, study, manifest)
+        store.record()
+        (folder / layout.ROWS).mkdir(exist_ok=True)
+        yield store

@@ -1,0 +1,48 @@
+"""Study descriptions for the tests."""
+
+import copy
+
+import bvmjax
+
+N_OVER_LOG_N = {"power": 1, "log_power": -1}
+
+
+def sieve(family="gaussian", decay=0.25, size=N_OVER_LOG_N, **parameters):
+    return {"kind": f"{family}_sieve", "decay": decay, "size": size, **parameters}
+
+
+def histogram(size, **parameters):
+    return {"kind": "histogram", "size": size, **parameters}
+
+
+def white_noise(**changes):
+    study = {
+        "seed": 1,
+        "replications": 300,
+        "n": [1000],
+        "model": {"kind": "white_noise"},
+        "truth": {"kind": "power_sequence", "decay": 0.9},
+        "functionals": {"norm": {"kind": "squared_norm"}},
+        "methods": {"plain": {"prior": sieve()}},
+    }
+    return copy.deepcopy(study | changes)
+
+
+def density(**changes):
+    parts = {
+        "model": {"kind": "density"},
+        "truth": {"kind": "linear_density", "slope": 1},
+        "functionals": {"entropy": {"kind": "negative_entropy"}},
+        "methods": {"plain": {"prior": histogram(5)}},
+    }
+    return white_noise(**parts | changes)
+
+
+def run(study, folder, **options):
+    return bvmjax.run(study, folder, progress=False, **options)
+
+
+def snapshot(folder):
+    """Each file's content and time of last change."""
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}

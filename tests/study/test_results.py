@@ -1,0 +1,97 @@
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bvmjax
+from bvmjax.study import measures
+from tests.checks import agrees
+from tests.studies import run, sieve, white_noise
+
+FORMAT_1 = Path(__file__).parent / "format_1"
+
+
+@pytest.fixture
+def stored(tmp_path):
+    return shutil.copytree(FORMAT_1, tmp_path / "stored")
+
+
+def test_a_run_stored_in_format_1_opens_whole():
+    results = bvmjax.Results(FORMAT_1)
+    expected = pd.read_csv(FORMAT_1 / "summary.csv")
+    pd.testing.assert_frame_equal(results.summary()[expected.columns], expected)
+    assert len(results.rows()) == 3 * 2 * 12
+
+
+def test_a_newer_format_is_refused(stored):
+    manifest = json.loads((stored / "manifest.json").read_text())
+    (stored / "manifest.json").write_text(json.dumps(manifest | {"format_version": 99}))
+    with pytest.raises(bvmjax.StudyError, match="upgrade bvmjax"):
+        bvmjax.Results(stored)
+
+
+def test_a_damaged_or_repeated_chunk_is_named(stored):
+    chunk = min((stored / "rows").iterdir())
+    twin = chunk.with_name(chunk.name.replace("-0000000000-", "-0000000001-"))
+    shutil.copy(chunk, twin)
+    with pytest.raises(bvmjax.StudyError, match=f"{twin.name}: repeats"):
+        bvmjax.Results(stored).summary()
+    twin.unlink()
+    chunk.write_bytes(chunk.read_bytes()[:-20])
+    with pytest.raises(bvmjax.StudyError, match=f"{chunk.name}: cannot be read"):
+        bvmjax.Results(stored).summary()
+
+
+@pytest.mark.parametrize("sampler", ["analytic", "exact"])
+def test_other_levels_and_sides_need_no_rerun(tmp_path, sampler):
+    def study(levels, interval):
+        method = {"prior": sieve(size=20), "sampler": sampler, "correction": "recentre"}
+        return white_noise(
+            replications=1000, levels=levels, methods={"m": method | {"interval": interval}}
+        )
+
+    first = run(study([0.6, 0.95], "equal_tailed"), tmp_path / "first")
+    for interval in "equal_tailed", "lower", "upper":
+        rerun = run(study([0.5, 0.9], interval), tmp_path / interval).summary()
+        assert list(first.summary([0.5, 0.9], interval).coverage) == list(rerun.coverage)
+        assert np.isinf(rerun.length).all() == (interval != "equal_tailed")
+    with pytest.raises(bvmjax.StudyError, match="no stored HPD interval"):
+        first.summary(interval="hpd")
+
+
+def test_a_level_beyond_the_draws_is_refused():
+    with pytest.raises(bvmjax.StudyError, match="too few"):
+        bvmjax.Results(FORMAT_1).summary([0.9999], "equal_tailed")
+
+
+def test_names_stay_text(tmp_path, capsys):
+    names = ["=1+1", '../[bold]a, "b" :smile:', "-é"]
+    results = run(white_noise(methods={name: {"prior": sieve()} for name in names}), tmp_path)
+    assert list(results.summary().method) == names
+    csv = pd.read_csv(io.StringIO((tmp_path / "summary.csv").read_text(encoding="utf-8")))
+    assert list(csv.method) == ["'=1+1", names[1], "'-é"]
+    bvmjax.print_summary(results.summary())
+    printed = capsys.readouterr().out
+    assert all(name in printed for name in names)
+
+
+@pytest.mark.parametrize(
+    "measure",
+    [
+        measures.mean,
+        measures.standard_deviation,
+        measures.median,
+        lambda name, values: measures.proportion(name, values < 1),
+    ],
+    ids=["mean", "sd", "median", "proportion"],
+)
+def test_standard_errors_are_the_spread_over_repeated_studies(measure):
+    samples = np.random.default_rng(0).gamma(3, size=(1000, 2000))
+    estimates = pd.DataFrame([measure("x", sample) for sample in samples])
+    spread = estimates.x.std()
+    assert agrees(estimates.x_se.mean(), spread, spread / np.sqrt(2000))
+    assert not agrees(1.3 * estimates.x_se.mean(), spread, spread / np.sqrt(2000))

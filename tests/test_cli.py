@@ -1,0 +1,124 @@
+"""The program, run as a user runs it."""
+
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pandas as pd
+import psutil
+import pytest
+
+import bvmjax
+
+CONFIGS = Path(__file__).parents[1] / "configs"
+PROGRAM = [sys.executable, "-m", "bvmjax"]
+STUDY = """
+seed = 3
+replications = 200
+n = 1e4
+model = { kind = "white_noise" }
+truth = { kind = "power_sequence", decay = 1 }
+functionals.norm = { kind = "squared_norm" }
+
+[methods.recentred]
+prior = { kind = "gaussian_sieve", decay = 0.25, size = { power = 1, log_power = -1 } }
+correction = "recentre"
+"""
+
+
+@pytest.fixture(autouse=True)
+def study(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("study.toml").write_text(STUDY)
+
+
+def program(command):
+    return subprocess.run([*PROGRAM, *command.split()], capture_output=True, text=True, check=False)
+
+
+def test_run_prints_the_table_that_summary_prints():
+    ran = program("run study.toml --out out --replications 1e2")
+    assert ran.returncode == 0, ran.stderr
+    assert "100 replications" in ran.stdout
+    assert "recentred" in ran.stdout
+    assert "100%" in ran.stderr
+    assert program("summary out").stdout == ran.stdout
+    assert program("summary out --csv").stdout == Path("out/summary.csv").read_text()
+    assert "80% lower intervals" in program("summary out --level 0.8 --interval lower").stdout
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("run absent.toml --out out", "absent.toml: cannot be read"),
+        ("run typo.toml --out out", "typo.toml: truth: unknown key 'decy'; did you mean 'decay'?"),
+        (
+            "run infinite.toml --out out",
+            "infinite.toml: functionals.norm: the true value is infinite",
+        ),
+        ("run study.toml --out study.toml", "study.toml: is a file"),
+        ("run study.toml --out out --replications 0", "replications: must be greater"),
+        ("summary out", "out: holds no manifest.json"),
+    ],
+)
+def test_bad_input_exits_with_status_2_and_one_line(command, message):
+    Path("typo.toml").write_text(STUDY.replace("decay = 1", "decy = 1"))
+    Path("infinite.toml").write_text(STUDY.replace("decay = 1", "decay = 0.4"))
+    ran = program(command)
+    assert ran.returncode == 2
+    assert ran.stderr.startswith(f"error: {message}")
+    assert ran.stderr.count("\n") == 1
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=lambda stop: stop.name)
+def test_a_stopped_run_resumes_to_the_rows_of_an_unbroken_one(stop):
+    command = "run study.toml --out out --replications 4e5"
+    with subprocess.Popen(
+        [*PROGRAM, *command.split()], stderr=subprocess.PIPE, text=True
+    ) as process:
+        while process.poll() is None and not list(Path("out").glob("rows/*.parquet")):
+            time.sleep(0.005)
+        process.send_signal(stop)
+        assert "Traceback" not in process.communicate()[1]
+    if bvmjax.Results("out").missing:
+        assert process.returncode == {signal.SIGKILL: -9, signal.SIGINT: 130}[stop]
+        assert "unfinished" in program("summary out").stderr
+    resumed = bvmjax.run("study.toml", "out", replications=4e5, progress=False)
+    unbroken = bvmjax.run("study.toml", "unbroken", replications=4e5, progress=False)
+    pd.testing.assert_frame_equal(resumed.rows(), unbroken.rows(), check_exact=True)
+
+
+def test_imports_are_light_and_change_no_setting():
+    script = """
+import sys
+import bvmjax.cli
+bvmjax.load_study("study.toml")
+assert not {"jax", "pandas"} & set(sys.modules)
+import jax
+before = dict(jax.config.values)
+from bvmjax import core, functionals, models, numerics, priors, samplers, truths
+assert "pandas" not in sys.modules
+assert bvmjax.run and before.items() <= jax.config.values.items()
+"""
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+@pytest.mark.parametrize("path", sorted(CONFIGS.rglob("*.toml")), ids=lambda path: path.stem)
+def test_the_shipped_studies_are_valid(path):
+    assert bvmjax.load_study(path).methods
+
+
+@pytest.mark.verify
+def test_a_million_replications_run_within_2_gb():
+    peak = 0
+    with psutil.Popen(
+        [*PROGRAM, "run", "study.toml", "--out", "out", "--replications", "1e6"]
+    ) as process:
+        while process.poll() is None:
+            peak = max(peak, process.memory_info().rss)
+            time.sleep(0.01)
+    assert process.returncode == 0
+    assert peak < 2e9
