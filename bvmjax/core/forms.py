@@ -21,7 +21,10 @@ class Quadratic(AbstractFunctional):
 
     def __call__(self, parameter: AbstractParameter) -> Scalar:
         (x,) = jax.tree.leaves(parameter)
-        return jnp.sum((self.linear + self.square * x) * x)
+        return self.linear @ x + (self.square * jnp.sum(x * x, axis=0) if self.square else 0.0)
+
+    def over_draws(self, parameters: AbstractParameter) -> Float[Array, " draws"]:
+        return self(parameters)  # vmap would transpose the draws, at twice the cost of making them.
 
 
 class AbstractLinear(AbstractFunctional[Parameter]):
@@ -41,3 +44,6 @@ class AbstractIntegral(AbstractFunctional[AbstractDensity]):
 
     def __call__(self, parameter: AbstractDensity) -> Scalar:
         return parameter.integrate(self.integrand)
+
+    def over_draws(self, parameters: AbstractDensity) -> Float[Array, " draws"]:
+        return self(parameters)

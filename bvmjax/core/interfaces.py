@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Generic, TypeVar
 
 import equinox as eqx
+import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core.parameters import AbstractParameter, Real, Scalar
@@ -21,6 +22,10 @@ class AbstractFunctional(eqx.Module, Generic[Parameter]):
     @abc.abstractmethod
     def __call__(self, parameter: Parameter) -> Scalar:
         """psi(parameter)."""
+
+    def over_draws(self, parameters: Parameter) -> Float[Array, " draws"]:
+        """psi of each of the parameters that are stacked on the last axis."""
+        return jax.vmap(lambda parameter: self(parameter), -1)(parameters)
 
     def restrict(self, template: Parameter) -> "AbstractFunctional":
         """The same map on parameters shaped like `template`, in a form that shows its structure."""
@@ -64,7 +69,7 @@ class AbstractPosterior(eqx.Module, Generic[Parameter]):
 
     @abc.abstractmethod
     def sample(self, key: PRNGKeyArray, draws: int) -> Parameter:
-        """Independent draws, stacked on a new first axis."""
+        """Independent draws, stacked on a new last axis, along which a CPU vectorises best."""
 
     @abc.abstractmethod
     def cumulants(self, functional: AbstractFunctional) -> tuple[list[Array], Real]:

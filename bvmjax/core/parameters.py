@@ -70,7 +70,10 @@ class AbstractDensity(AbstractParameter):
 
     @abc.abstractmethod
     def integrate(self, integrand: Callable[[Array], Array]) -> Scalar:
-        """The integral of integrand(f(x)), for an integrand that acts elementwise."""
+        """The integral of integrand(f(x)), for an integrand that acts elementwise.
+
+        Of draws that are stacked on a last axis, it gives the integral of each.
+        """
 
     @abc.abstractmethod
     def moment(self, order: Real) -> Scalar:
@@ -92,7 +95,7 @@ class StepDensity(AbstractDensity):
         return size * self.weights[jnp.clip((x * size).astype(int), 0, size - 1)]
 
     def integrate(self, integrand: Callable[[Array], Array]) -> Scalar:
-        return jnp.mean(integrand(self.weights.size * self.weights))
+        return jnp.mean(integrand(len(self.weights) * self.weights), axis=0)
 
     def moment(self, order: Real) -> Scalar:
         size = self.weights.size

@@ -1,8 +1,9 @@
 """Laws of independent coordinates that can be sampled and give cumulants of quadratics."""
 
 import abc
+import functools
 import math
-from typing import final
+from typing import NamedTuple, final
 
 import equinox as eqx
 import jax
@@ -25,8 +26,8 @@ class AbstractCoordinates(eqx.Module):
     """The law of a vector x with independent coordinates."""
 
     @abc.abstractmethod
-    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "draws size"]:
-        """Independent draws of x."""
+    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "size draws"]:
+        """Independent draws of x, one in each column."""
 
     @abc.abstractmethod
     def cumulants(self, linear: Float[Array, " size"], square: float) -> list[Array]:
@@ -44,8 +45,9 @@ class Normal(AbstractCoordinates):
     mean: Float[Array, " size"]
     sd: Float[Array, " size"]
 
-    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "draws size"]:
-        return self.mean[None] + self.sd[None] * standard_normal(key, (draws, self.mean.size))
+    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "size draws"]:
+        noise = standard_normal(key, (self.mean.size, draws))
+        return self.mean[:, None] + self.sd[:, None] * noise
 
     def _cumulant_parts(self, linear: Array, square: float) -> tuple[Array, Array, Array, Array]:
         """A term is c + b Z + a Z^2. Its mean is c + a, and its cumulant r >= 2 is
@@ -69,6 +71,30 @@ class Normal(AbstractCoordinates):
         # Replications share the slopes, so a batch of them is one matrix product.
         mean, constants, slopes, b_squared = self._cumulant_parts(linear, square)
         return [mean.sum(), *(constants.sum(axis=1) + slopes @ b_squared)]
+
+
+class _InverseCdf(NamedTuple):
+    """The inverse CDFs of truncated normal laws, one for each row of its argument."""
+
+    lower: Array
+    upper: Array
+    mode: Array
+    step: Array
+    shift: Array
+    beyond_right: Array
+    mass: Array
+    by_hazard: Array
+    hazard: Array
+    slope: Array
+    share_of_tail: Array
+
+    def __call__(self, uniform: Array) -> Array:
+        score = -ndtri(self.beyond_right + (1 - uniform) * self.mass)
+        # Far out, or over a short stretch, the hazard is linear to 1e-8: solve a quadratic.
+        integral = -jnp.log1p(-uniform * self.share_of_tail)
+        root = 2 * integral / (self.hazard + jnp.sqrt(self.hazard**2 + 2 * self.slope * integral))
+        offset = jnp.where(self.by_hazard, root, score) + self.shift
+        return jnp.clip(self.mode + self.step * offset, self.lower, self.upper)
 
 
 @final
@@ -95,32 +121,34 @@ class TruncatedNormal(AbstractCoordinates):
         step = jnp.where(mirrored, -self.sd, self.sd)
         return mode, step, left, (self.upper - self.lower) / self.sd
 
-    def from_uniform(self, uniform: Float[Array, " size"]) -> Float[Array, " size"]:
-        """Turn uniform variates on (0, 1) into draws, by inverting the CDF."""
+    def inverse_cdf(self) -> _InverseCdf:
+        """The map from uniform variates to draws, with its constants worked out."""
         mode, step, left, width = self._standardised()
-        beyond_left, beyond_right = normal_tail(left), normal_tail(self._right(left, width))
-        score = -ndtri(beyond_right + (1 - uniform) * (beyond_left - beyond_right))
-
-        # Far out, or over a short stretch, the hazard is linear to 1e-8: solve a quadratic.
+        beyond_right = normal_tail(self._right(left, width))
         hazard = jnp.exp(-log_mills_ratio(left))
         slope = jnp.clip(hazard * (hazard - left), 1e-3, 1.0)
-        total = width * (hazard + slope * width / 2)
-        cumulative = -jnp.log1p(uniform * jnp.expm1(-total))
-        from_left = 2 * cumulative / (hazard + jnp.sqrt(hazard**2 + 2 * slope * cumulative))
-
-        offset = jnp.where(
-            (left > 30) | (width < 1e-4),
-            from_left + jnp.minimum(left, 0),
-            score - jnp.maximum(left, 0),
+        by_hazard = (left > 30) | (width < 1e-4)
+        constants = _InverseCdf(
+            lower=self.lower,
+            upper=self.upper,
+            mode=mode,
+            step=step,
+            shift=jnp.where(by_hazard, jnp.minimum(left, 0), -jnp.maximum(left, 0)),
+            beyond_right=beyond_right,
+            mass=normal_tail(left) - beyond_right,
+            by_hazard=by_hazard,
+            hazard=hazard,
+            slope=slope,
+            share_of_tail=-jnp.expm1(-width * (hazard + slope * width / 2)),
         )
-        return jnp.clip(mode + step * offset, self.lower, self.upper)
+        return jax.tree.map(lambda constant: constant[:, None], constants)
 
     @staticmethod
     def _right(left: Array, width: Array) -> Array:
         return jnp.where(jnp.isinf(width), jnp.inf, left + width)
 
-    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "draws size"]:
-        return jax.vmap(self.from_uniform)(open_uniform(key, (draws, self.mean.size)))
+    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "size draws"]:
+        return self.inverse_cdf()(open_uniform(key, (self.mean.size, draws)))
 
     def rule(self) -> tuple[Float[Array, "nodes size"], Float[Array, "nodes size"]]:
         """Quadrature nodes and weights over the stretch that holds the mass."""
@@ -147,14 +175,10 @@ class TwoPiece(AbstractCoordinates):
     second: TruncatedNormal
     first_probability: Float[Array, " size"]
 
-    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "draws size"]:
-        def draw(choice: Array, uniform: Array) -> Array:
-            takes_first = choice < self.first_probability
-            piece = jax.tree.map(lambda a, b: jnp.where(takes_first, a, b), self.first, self.second)
-            return piece.from_uniform(uniform)
-
-        words = word_pairs(key, (draws, self.first_probability.size))
-        return jax.vmap(draw)(*map(uniform_from_words, words))
+    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "size draws"]:
+        choice, uniform = map(uniform_from_words, word_pairs(key, (self.first.mean.size, draws)))
+        choose = functools.partial(jnp.where, choice < self.first_probability[:, None])
+        return jax.tree.map(choose, self.first.inverse_cdf(), self.second.inverse_cdf())(uniform)
 
     def cumulants(self, linear: Float[Array, " size"], square: float) -> list[Array]:
         first_x, first_weights = self.first.rule()

@@ -1,58 +1,71 @@
-"""Gamma and Dirichlet variates, vectorised over concentrations and draws."""
+"""Gamma and Dirichlet variates, vectorised over concentrations and draws.
+
+Rejection sampling makes a whole array wait for its unluckiest element. Here a normal variate is
+sent through the gamma quantile function instead, in a fixed number of operations.
+"""
+
+import functools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+from numpy.polynomial import chebyshev
+from scipy import special
 
-from bvmjax.numerics.special import polynomial
-from bvmjax.numerics.variates import normal_from_words, open_uniform, word_pairs
+from bvmjax.numerics.variates import LARGEST_NORMAL, normal_from_words, word_pairs
 
-
-def _log_acceptance(t: Array, d: Array) -> Array:
-    """3 d (log(1 + t) - t + t^2/2 - t^3/3), by its series where the terms would cancel."""
-    series = t**4 * polynomial([(-1) ** (j + 1) / j for j in range(4, 13)], t)
-    direct = jnp.log(jnp.maximum(1 + t, 0)) - polynomial([0, 1, -1 / 2, 1 / 3], t)
-    return 3 * d * jnp.where(jnp.abs(t) < 0.3, series, direct)
+_SCORE_TERMS, _SPREAD_TERMS = 24, 12
 
 
-def _marsaglia_tsang(key: PRNGKeyArray, concentration: Array, draws: int) -> Array:
-    """Gamma variates d (1 + z / sqrt(9 d))^3, d = concentration - 1/3, for concentration >= 1.
+@functools.cache
+def _correction_table() -> np.ndarray:
+    """Chebyshev coefficients of c(z, s), in the score z and in s = a^(-1/2) on [0, 1].
 
-    Only the deviate z is float32, so a concentration of 1e15 keeps its spread.
+    c is what the Wilson-Hilferty form lacks: the quantile is a (1 + s (z + c) / 3)^3.
     """
-    shape = (draws, concentration.size)
-    d = concentration[None] - 1 / 3
-    step = jax.lax.rsqrt(9 * d)
+    score_nodes, spread_nodes = chebyshev.chebpts1(_SCORE_TERMS), chebyshev.chebpts1(_SPREAD_TERMS)
+    z, s = LARGEST_NORMAL * score_nodes[:, None], (spread_nodes + 1) / 2
+    correction = 3 / s * (np.cbrt(special.gammaincinv(s**-2, special.ndtr(z)) * s**2) - 1) - z
+    in_score = chebyshev.chebfit(score_nodes, correction, _SCORE_TERMS - 1)
+    return chebyshev.chebfit(spread_nodes, in_score.T, _SPREAD_TERMS - 1).T
 
-    def propose(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        attempt, kept = state
-        normal_words, uniform_words = word_pairs(jax.random.fold_in(key, attempt), shape)
-        z = normal_from_words(normal_words)
-        log_uniform = jnp.log(((uniform_words >> 9).astype(jnp.float32) + 0.5) * 2.0**-23)
-        threshold = _log_acceptance(step.astype(jnp.float32) * z, d.astype(jnp.float32))
-        # A NaN threshold accepts, so that bad input ends the loop and comes out as NaN.
-        return attempt + 1, jnp.where(jnp.isinf(kept) & ~(log_uniform > threshold), z, kept)
 
-    start = (jnp.uint32(0), jnp.full(shape, jnp.inf, jnp.float32))
-    _, z = jax.lax.while_loop(lambda state: jnp.max(state[1]) == jnp.inf, propose, start)
-    return d * (1 + step * z.astype(d.dtype)) ** 3
+def gamma_quantile(concentration: Float[Array, ""], z: Float[Array, " draws"]) -> Array:
+    """The quantile of Gamma(a), a >= 1, at normal scores z, to 4e-7 in probability.
+
+    Only z + c has the precision of z, so a concentration of 1e15 keeps its spread in float32.
+    """
+    s = jax.lax.rsqrt(concentration)
+    basis = [jnp.ones_like(s), 2 * s - 1]
+    while len(basis) < _SPREAD_TERMS:
+        basis.append(2 * basis[1] * basis[-1] - basis[-2])
+    table = _correction_table().astype(s.dtype)
+    coefficients = jnp.dot(table, jnp.stack(basis), precision="highest").astype(z.dtype)
+
+    # Clenshaw's recurrence.
+    x = z / LARGEST_NORMAL
+    current = previous = jnp.zeros_like(z)
+    for degree in range(_SCORE_TERMS - 1, 0, -1):
+        current, previous = 2 * x * current + (coefficients[degree] - previous), current
+    correction = x * current + (coefficients[0] - previous)
+    return concentration * (1 + s / 3 * (z.astype(s.dtype) + correction.astype(s.dtype))) ** 3
 
 
 def gamma(
     key: PRNGKeyArray, concentration: Float[Array, " size"], draws: int
-) -> tuple[Float[Array, "draws size"], Float[Array, "draws size"]]:
-    """Gamma variates as a pair (g, s) that stands for g exp(s), which may underflow.
+) -> tuple[Float[Array, "size draws"], Float[Array, "size draws"]]:
+    """Gamma variates as a pair (g, t) that stands for g exp(t), which may underflow.
 
-    Below 1, Gamma(a) is Gamma(a + 1) U^(1/a), and s is log(U) / a; elsewhere s is 0.
-    Marsaglia and Tsang (2000), "A simple method for generating gamma variables".
+    Below 1, Gamma(a) is Gamma(a + 1) U^(1/a), and t is log(U) / a; elsewhere t is 0.
     """
-    gamma_key, shrink_key = jax.random.split(key)
+    normal_words, uniform_words = word_pairs(key, (concentration.size, draws))
     small = concentration < 1
-    variates = _marsaglia_tsang(
-        gamma_key, jnp.where(small, concentration + 1, concentration), draws
-    )
-    log_shrink = jnp.log(open_uniform(shrink_key, variates.shape)) / concentration[None]
-    return variates, jnp.where(small[None], log_shrink, 0.0)
+    boosted = jnp.where(small, concentration + 1, concentration)
+    variates = jax.vmap(gamma_quantile)(boosted, normal_from_words(normal_words))
+    log_uniform = jnp.log(((uniform_words >> 9).astype(jnp.float32) + 0.5) * 2.0**-23)
+    power = jnp.where(small, 1 / concentration, 0.0)
+    return variates, log_uniform.astype(power.dtype) * power[:, None]
 
 
 def dirichlet(
@@ -61,12 +74,15 @@ def dirichlet(
     draws: int,
     *,
     all_at_least_one: bool = False,
-) -> Float[Array, "draws size"]:
-    """Dirichlet variates, finite however small the concentrations.
+) -> Float[Array, "size draws"]:
+    """Dirichlet variates, one in each column, finite however small the concentrations.
 
-    `all_at_least_one` promises that no concentration is below 1, which saves a third of the work.
+    `all_at_least_one` promises that no concentration is below 1, which saves work.
     """
     variates, log_shrink = gamma(key, concentration, draws)
     if not all_at_least_one:
-        variates *= jnp.exp(log_shrink - log_shrink.max(axis=1, keepdims=True))
-    return variates * (1 / variates.sum(axis=1, keepdims=True))
+        largest = jax.lax.optimization_barrier(log_shrink.max(axis=0, keepdims=True))
+        variates *= jnp.exp(log_shrink - largest)
+    # Without barriers XLA computes the variates again for each use.
+    variates = jax.lax.optimization_barrier(variates)
+    return variates * (1 / variates.sum(axis=0, keepdims=True))

@@ -69,20 +69,20 @@ class StudentPosterior(AbstractCoordinates):
         missing = jnp.full_like(self.observed, jnp.nan)
         return self._fold(keep_heavier, (jnp.full_like(missing, -jnp.inf), missing))
 
-    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "draws size"]:
+    def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "size draws"]:
         peak, heaviest = self._heaviest()
         zero = jnp.zeros_like(peak)
         total = self._fold(lambda total, log_weight, _: total + jnp.exp(log_weight - peak), zero)
-        choice_words, normal_words = word_pairs(key, (draws, peak.size))
-        choice = uniform_from_words(choice_words) * total[None]
+        choice_words, normal_words = word_pairs(key, (peak.size, draws))
+        choice = uniform_from_words(choice_words) * total[:, None]
 
         def choose(state: tuple[Array, Array], log_weight: Array, variance: Array) -> tuple:
             passed, chosen = state
-            chosen = jnp.where(choice > passed[None], variance[None], chosen)
+            chosen = jnp.where(choice > passed[:, None], variance[:, None], chosen)
             return passed + jnp.exp(log_weight - peak), chosen
 
-        _, variances = self._fold(choose, (zero, jnp.broadcast_to(heaviest, choice.shape)))
-        component = jax.vmap(self._component)(variances)
+        _, variances = self._fold(choose, (zero, jnp.broadcast_to(heaviest[:, None], choice.shape)))
+        component = normal_update(self.observed[:, None], self.noise_variance[:, None], variances)
         return component.mean + component.sd * normal_from_words(normal_words).astype(float)
 
     def cumulants(self, linear: Float[Array, " size"], square: float) -> list[Array]:

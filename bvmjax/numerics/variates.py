@@ -6,6 +6,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray, UInt32
 
+# No normal variate is larger; the tails beyond hold 6e-8.
+LARGEST_NORMAL = 5.42
+
 
 def word_pairs(
     key: PRNGKeyArray, shape: tuple[int, ...]

@@ -12,6 +12,8 @@ from bvmjax.core import AbstractFunctional, AbstractModel, AbstractPrior, Abstra
 from bvmjax.numerics.checks import require
 from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, conjugate
 
+_LANES = 32
+
 
 @final
 class Exact(AbstractSampler):
@@ -25,10 +27,11 @@ class Exact(AbstractSampler):
 
     def _blocks(self, size: int) -> tuple[int, int]:
         """The number of blocks and of draws in each. They fix the stream, on any device."""
-        # A block fits a CPU's cache, but has draws enough to share each coordinate's set-up.
-        most = max(2**14 // size, min(32, 2**22 // size), 1)
+        # A block fits a CPU's cache, and its draws fill whole vector registers.
+        most = max(2**14 // size // _LANES, 1) * _LANES if size <= 2**18 else 1
         blocks = -(-self.draws // most)
-        return blocks, -(-self.draws // blocks)
+        lanes = min(most, _LANES)
+        return blocks, -(-self.draws // (blocks * lanes)) * lanes
 
     def infer(
         self,
@@ -43,7 +46,7 @@ class Exact(AbstractSampler):
 
         def draw_block(block_key: PRNGKeyArray) -> list[Array]:
             parameters = posterior.sample(block_key, block_size)
-            return jax.vmap(lambda parameter: [psi(parameter) for psi in functionals])(parameters)
+            return [functional.over_draws(parameters) for functional in functionals]
 
         diagnostics = {"ess_tail": jnp.asarray(self.draws, float)}
         values = jax.lax.map(draw_block, jax.random.split(key, blocks))

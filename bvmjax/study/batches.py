@@ -48,9 +48,9 @@ def _compilation_lock(shape: Hashable) -> threading.Lock:
     return threading.Lock()
 
 
-_jitted = functools.cache(
-    lambda options: jax.jit(replicate_batches, compiler_options=dict(options) or None)
-)
+@functools.cache
+def _jitted(**compiler_options: int | str) -> jax.stages.Wrapped:
+    return jax.jit(replicate_batches, compiler_options=compiler_options)
 
 
 class Kernel:
@@ -61,7 +61,7 @@ class Kernel:
         self.cost = sampler.cost(cell.prior, len(cell.functionals))
         self.batch_size = min(device.batch_size(self.cost), most)
         self._shape = (-(-_LEAST_REPLICATIONS_PER_CALL // self.batch_size), self.batch_size)
-        self._function = _jitted(tuple((device.compiler_options() or {}).items()))
+        self._function = _jitted(**device.compiler_options())
         self._compiled: jax.stages.Compiled | None = None
 
     def compiled(self, key: PRNGKeyArray) -> jax.stages.Compiled:

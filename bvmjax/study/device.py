@@ -65,6 +65,14 @@ class Device:
         """Roughly how many CPU cores one worker is worth."""
         return 1 if self.platform == "cpu" else 500
 
-    def compiler_options(self) -> dict[str, int] | None:
-        """XLA stops at 256-bit vectors unless told that wider ones are welcome."""
-        return {"xla_cpu_prefer_vector_width": 512} if self.platform == "cpu" else None
+    def compiler_options(self) -> dict[str, int | str]:
+        """On a CPU, use the widest vectors, and leave the cores to chunks.
+
+        Where XLA splits an operation over cores it may stop vectorising it, at five times the cost.
+        """
+        if self.platform != "cpu":
+            return {}
+        return {
+            "xla_cpu_prefer_vector_width": 512,
+            "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+        }

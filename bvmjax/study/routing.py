@@ -1,5 +1,7 @@
 """Which route each replication takes, and what it does when that route is not reliable."""
 
+import math
+
 import jax
 import numpy as np
 
@@ -9,7 +11,8 @@ from bvmjax.study.plan import Task
 
 _PILOT_REPLICATIONS = 32
 _CHUNK_NANOSECONDS = 5e8
-_MOST_CHUNKS = 2000
+# Enough chunks to share among cores, but not so many that the files become a burden.
+_LEAST_CHUNKS, _MOST_CHUNKS = 8, 2000
 _MOST_REPLICATIONS_PER_CHUNK = 2**16
 
 
@@ -43,8 +46,9 @@ class Router:
     def _chunk_size(self, replications: int) -> int:
         """Whole batches worth about a second, by a cost model: the clock would not repeat."""
         wanted = max(_CHUNK_NANOSECONDS / self.nanoseconds, replications / _MOST_CHUNKS)
+        wanted = min(wanted, replications / _LEAST_CHUNKS, _MOST_REPLICATIONS_PER_CHUNK)
         batch = self._kernels[self._first.min()].batch_size
-        return batch * max(1, int(min(wanted, _MOST_REPLICATIONS_PER_CHUNK)) // batch)
+        return batch * math.ceil(wanted / batch)
 
     def __call__(self, indices: range) -> dict[str, np.ndarray]:
         """Results with the axes (replication, functional), each from the route that it ended on."""

@@ -32,7 +32,7 @@ def exact_cdf(x, lower, upper):
 
 @jax.jit
 def transform(law, uniforms):
-    return jax.vmap(law.from_uniform)(uniforms[:, None])[:, 0]
+    return law.inverse_cdf()(uniforms[None])[0]
 
 
 @pytest.mark.parametrize(("lower", "upper"), INTERVALS)
@@ -48,7 +48,7 @@ def test_the_transform_inverts_the_cdf(lower, upper):
 
 @pytest.mark.parametrize(("lower", "upper"), [(-1, 2), (8, 58), (9, 59)])
 def test_draws_are_right_where_those_of_jax_are_not(lower, upper):
-    draws = standard(lower, upper).sample(jax.random.key(0), 50_000)[:, 0]
+    draws = standard(lower, upper).sample(jax.random.key(0), 50_000)[0]
     assert follows(draws, stats.truncnorm(lower, upper).cdf)
     assert not follows(draws, stats.truncnorm(lower, upper, scale=1.05).cdf)
 

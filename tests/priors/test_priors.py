@@ -22,7 +22,7 @@ def last_coordinate(prior, observed, n):
     """Draws of the second coefficient, and the cumulants of it and of its square."""
     posterior = prior.update(GaussianCoordinates(jnp.full(2, n), jnp.full(2, n * observed)))
     cumulants = [posterior.coordinates.cumulants(jnp.full(2, 1 - s), s) for s in (0.0, 1.0)]
-    return posterior.sample(jax.random.key(0), 40_000).values[:, 1], jnp.array(cumulants)[..., 1]
+    return posterior.sample(jax.random.key(0), 40_000).values[1], jnp.array(cumulants)[..., 1]
 
 
 @pytest.mark.parametrize("family", SIEVES)

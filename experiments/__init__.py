@@ -1,0 +1,1 @@
+"""Benchmarks, on the public API only. Run them with `python -m experiments.NAME`."""

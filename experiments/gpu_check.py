@@ -1,0 +1,111 @@
+"""Run the benchmarks and statistical checks on a GPU within 8 minutes, into one JSON file."""
+
+import argparse
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from experiments.workloads import entropy, measure, squared_norm
+
+TOTAL_SECONDS = 460
+FULL_REPLICATIONS = 1_000_000
+# Each study, and the seconds in which an H100 should do its million replications.
+WORKLOADS = {
+    "A at n = 1e6": (squared_norm(1e6), 10),
+    "B, exact": (entropy(1e6, 256, "exact"), 60),
+}
+CHECKS = [
+    "tests/numerics",
+    "tests/priors",
+    "tests/samplers/test_analytic.py",
+    "tests/samplers/test_contract.py::test_the_three_routes_agree[gaussian]",
+    "tests/samplers/test_contract.py::test_the_three_routes_agree[histogram]",
+    "tests/study/test_reference_values.py",
+]
+
+
+def benchmarks(trial_replications: int) -> Iterator[dict[str, Any]]:
+    """A trial of each workload, then its full size if two runs of that fit in 80 seconds."""
+    for name, (study, target_seconds) in WORKLOADS.items():
+        figures = measure(study, trial_replications, repeats=1)
+        if figures["seconds"] * FULL_REPLICATIONS / trial_replications < 40:
+            figures = measure(study, FULL_REPLICATIONS, repeats=1)
+        yield {
+            "workload": name,
+            **figures,
+            "replications_per_second": figures["replications"] / figures["seconds"],
+            "h100_target_per_second": FULL_REPLICATIONS / target_seconds,
+        }
+
+
+def statistical_checks(seconds: float) -> dict[str, Any]:
+    """The tests' verdict and closing lines. They are stopped, and fail, when the time is up."""
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "--tb=line",
+        "-n",
+        "auto",
+        "--maxprocesses",
+        "4",
+    ]
+    with subprocess.Popen(
+        command + CHECKS,
+        cwd=Path(__file__).parents[1],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        start_new_session=True,
+    ) as tests:
+        try:
+            lines = tests.communicate(timeout=seconds)[0].splitlines()[-30:]
+        except subprocess.TimeoutExpired:
+            return {"passed": False, "output": [f"stopped after {seconds:.0f} s"]}
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(tests.pid, signal.SIGKILL)
+    return {"passed": tests.returncode == 0, "output": lines}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True, help="the JSON file for the figures")
+    parser.add_argument("--rehearse", action="store_true", help="run small, and with no GPU")
+    arguments = parser.parse_args()
+    start = time.monotonic()
+
+    # The tests share the card with this process.
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    import jax
+
+    device = jax.devices()[0]
+    if device.platform != "gpu" and not arguments.rehearse:
+        sys.exit(
+            "JAX sees no GPU. Install a CUDA build with `make gpu-check CUDA=12` or `CUDA=13`."
+        )
+
+    figures: dict[str, Any] = {"device": device.device_kind, "jax": jax.__version__}
+
+    def record(name: str, value: Any) -> None:
+        figures[name] = value
+        print(name, json.dumps(value, indent=2), flush=True)
+        arguments.out.parent.mkdir(parents=True, exist_ok=True)
+        arguments.out.write_text(json.dumps(figures, indent=2) + "\n")
+
+    record("benchmarks", list(benchmarks(500 if arguments.rehearse else 40_000)))
+    record("checks", statistical_checks(TOTAL_SECONDS - (time.monotonic() - start)))
+    record("seconds", time.monotonic() - start)
+    sys.exit(0 if figures["checks"]["passed"] else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,63 @@
+"""The studies that are timed, and the timing itself."""
+
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from typing import Any
+
+import bvmjax
+
+Study = dict[str, Any]
+
+
+def _study(n: float, model: str, truth: Study, functional: str, method: Study) -> Study:
+    return {
+        "seed": 1,
+        "n": n,
+        "model": {"kind": model},
+        "truth": truth,
+        "functionals": {"psi": {"kind": functional}},
+        "methods": {"method": method},
+    }
+
+
+def squared_norm(n: float, kind: str = "gaussian_sieve", **parameters: float) -> Study:
+    """Workload A at n = 1e5: the squared norm of f0_k = 1 / k, with n / log n coefficients."""
+    prior = {"kind": kind, "decay": 0.25, "size": {"power": 1, "log_power": -1}, **parameters}
+    truth = {"kind": "power_sequence", "decay": 1}
+    return _study(n, "white_noise", truth, "squared_norm", {"prior": prior})
+
+
+def entropy(n: float, bins: int, sampler: str = "auto", concentration: float = 1.0) -> Study:
+    """Workload B at n = 1e6 and 256 bins: the negative entropy of the density x + 1/2."""
+    prior = {"kind": "histogram", "size": bins, "concentration": concentration}
+    truth = {"kind": "linear_density", "slope": 1}
+    return _study(n, "density", truth, "negative_entropy", {"prior": prior, "sampler": sampler})
+
+
+def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
+    """The median seconds that `work` takes, and its last result."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return statistics.median(seconds), result
+
+
+def measure(study: Study, replications: int, repeats: int) -> dict[str, Any]:
+    """Time whole runs: checks, pilot, simulation, files and summary. Compilation is apart."""
+
+    def run() -> dict[str, Any]:
+        with tempfile.TemporaryDirectory() as folder:
+            results = bvmjax.run(study | {"replications": replications}, folder, progress=False)
+            return results.summary().iloc[0].to_dict()
+
+    first_seconds, _ = timed(run)
+    seconds, row = timed(run, repeats)
+    kept = ("sampler", "replications", "failed", "coverage", "true_value", "bias", "empirical_sd")
+    return {name: row[name] for name in kept} | {
+        "seconds": seconds,
+        "compile_seconds": first_seconds - seconds,
+    }
