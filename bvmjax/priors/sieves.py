@@ -161,7 +161,7 @@ class StudentSieve(AbstractSieve):
     nu: Scalar
 
     def __init__(self, decay: Real, nu: Real, size: int) -> None:
-        require((nu > 0) & (nu <= 1e6), "nu must be positive and at most 1e6")
+        require((nu >= 1e-3) & (nu <= 1e6), "nu must be between 0.001 and 1e6")
         self.scales, self.nu = _scales(decay, size), jnp.asarray(nu, float)
 
     def log_density(self, position: Vector) -> Scalar:

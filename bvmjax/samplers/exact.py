@@ -1,5 +1,6 @@
 """Independent draws from a posterior that is known in closed form."""
 
+import math
 from collections.abc import Sequence
 from typing import ClassVar, final
 
@@ -28,10 +29,9 @@ class Exact(AbstractSampler):
     def _blocks(self, size: int) -> tuple[int, int]:
         """The number of blocks and of draws in each. They fix the stream, on any device."""
         # A block fits a CPU's cache, and its draws fill whole vector registers.
-        most = max(2**14 // size // _LANES, 1) * _LANES if size <= 2**18 else 1
-        blocks = -(-self.draws // most)
-        lanes = min(most, _LANES)
-        return blocks, -(-self.draws // (blocks * lanes)) * lanes
+        most = max(2 ** math.floor(14.5 - math.log2(size)), _LANES) if size <= 2**18 else 1
+        block_size = min(most, -(-self.draws // _LANES) * _LANES)
+        return -(-self.draws // block_size), block_size
 
     def infer(
         self,

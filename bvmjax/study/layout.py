@@ -23,10 +23,14 @@ def end_column(end: str, level: float) -> str:
     return f"{end}_{level!r}"
 
 
+def end_columns(levels: tuple[float, ...]) -> list[str]:
+    """The columns of both ends at all levels."""
+    return [end_column(end, level) for level in levels for end in ("lower", "upper")]
+
+
 def row_schema(levels: tuple[float, ...]) -> pa.Schema:
     """The columns of a chunk, which has a row for each replication and functional."""
-    ends = [end_column(end, level) for level in levels for end in ("lower", "upper")]
-    estimates = ["true_value", "mean", "sd", "probability_below", *ends]
+    estimates = ["true_value", "mean", "sd", "probability_below", *end_columns(levels)]
     diagnostics = ["cdf_error", "ess_tail", "ess_bulk", "r_hat", "divergences"]
     return pa.schema(
         [

@@ -18,7 +18,6 @@ from bvmjax.study.spec import Study
 
 # No route needs less for a coefficient or bin; checked before any array of that size exists.
 _LEAST_BYTES_PER_COORDINATE = 150
-_SUMMARY_BYTES_PER_REPLICATION = 150
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +73,7 @@ def _check_true_value(value: float, error: float, n: int) -> None:
 def plan(study: Study, device: Device) -> list[Task]:
     """A task for each n and method, or a `StudyError` if one of them cannot work."""
     with located("replications"):
-        needed = study.replications * _SUMMARY_BYTES_PER_REPLICATION
+        needed = study.replications * len(study.functionals) * (150 + 20 * len(study.levels))
         _check_memory(needed, host_memory(), "the summary of one cell", "use fewer")
     with located("truth"):
         truth = study.truth.build()
@@ -119,7 +118,8 @@ def _tasks_at(
             for route in routes[name]:
                 check_fits(route.cost(prior, len(functionals)).bytes, prior.size)
 
-    experiment = truth.experiment(n, [prior.size for prior in priors.values()])
+    with located("truth"):
+        experiment = truth.experiment(n, [prior.size for prior in priors.values()])
     tasks = []
     for name, method in study.methods.items():
         restricted = restrict(priors[name], functionals)

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -83,38 +82,40 @@ class Results:
         self._warn_if_unfinished()
         levels = self.study.levels if levels is None else levels
         request = validated(_Request, {"levels": levels, "interval": interval})
-        records = [
-            record
-            for method in self.study.methods
-            for functional in self.study.functionals
-            for n in self.study.n
-            for record in self._summarise(method, functional, n, request)
+        records = {
+            (method, functional, n): list(self._summarise(method, rows, request))
+            for method, n in self._cells()
+            for functional, rows in self._rows_by_functional(method, n)
+        }
+        ordered = [
+            dict(zip(("method", "functional", "n"), key, strict=True)) | record
+            for key in itertools.product(self.study.methods, self.study.functionals, self.study.n)
+            for record in records.get(key, [])
         ]
-        return pd.DataFrame(records, columns=summary.COLUMNS)
+        return pd.DataFrame(ordered, columns=summary.COLUMNS)
+
+    def _rows_by_functional(self, method: str, n: int) -> Iterator[tuple[str, pa.Table]]:
+        """What a summary needs of one cell, from one reading of its files."""
+        columns = summary.INPUTS + layout.end_columns(self.study.levels)
+        names = pa.array(list(self.study.functionals))
+        parts: list[list[pa.Table]] = [[] for _ in names]
+        for chunk in self._chunks(method, n, ["functional", *columns]):
+            order = pc.sort_indices(pc.index_in(chunk["functional"], names))
+            grouped, count = chunk.select(columns).take(order), len(chunk) // len(names)
+            for position, part in enumerate(parts):
+                part.append(grouped.slice(position * count, count))
+        for name, part in zip(self.study.functionals, parts, strict=True):
+            if part:
+                yield name, pa.concat_tables(part)
 
     def _summarise(
-        self, method: str, functional: str, n: int, request: _Request
+        self, method: str, rows: pa.Table, request: _Request
     ) -> Iterator[dict[str, Any]]:
         stored_interval = self.study.methods[method].interval
         interval = request.interval or stored_interval
-        stored = set(self.study.levels) if interval == stored_interval else set()
-        ends = [layout.end_column(end, level) for level in stored for end in ("lower", "upper")]
-        columns = summary.INPUTS + ends
-
-        parts = []
-        for chunk in self._chunks(method, n, ["functional", "first_sampler", *columns]):
-            chunk = chunk.filter(pc.equal(chunk["functional"], functional))
-            sampler = chunk["first_sampler"][0].as_py()
-            parts.append(chunk.select(columns))
-        if not parts:
-            return
-        table = pa.concat_tables(parts)
-        rows: dict[str, np.ndarray] = {name: table[name].to_numpy() for name in columns}
-
-        cell = {"method": method, "functional": functional, "n": n, "sampler": sampler}
-        cell |= summary.posterior_measures(rows)
+        shared = summary.posterior_measures(rows) | {"interval": interval}
         for level in request.levels:
-            if level in stored:
+            if interval == stored_interval and level in self.study.levels:
                 measure = summary.stored_interval_measures
             elif interval == "hpd":
                 raise StudyError(
@@ -124,4 +125,4 @@ class Results:
             else:
                 self.study.check_draws(method, level, interval)
                 measure = summary.implied_interval_measures
-            yield cell | {"level": level, "interval": interval} | measure(rows, level, interval)
+            yield shared | {"level": level} | measure(rows, level, interval)

@@ -104,15 +104,11 @@ class Store:
             field.name: np.full(count, np.nan) for field in schema if field.name not in columns
         }
         table = pa.table(columns | absent, schema)
+        # Dictionaries would be built, then dropped, for columns whose values never repeat.
+        varying = {"replication", "mean", "sd", "probability_below"}
+        repeated = set(schema.names) - varying - set(layout.end_columns(self._study.levels))
         with _atomic(layout.chunk_path(self.folder, method, n, indices)) as file:
-            # Dictionaries would be built, then dropped, for estimates that never repeat.
-            varying = {"replication", "mean", "sd", "probability_below"}
-            repeated = [
-                name
-                for name in schema.names
-                if name not in varying and not name.startswith(("lower_", "upper_"))
-            ]
-            pq.write_table(table, file, use_dictionary=repeated, write_page_checksum=True)
+            pq.write_table(table, file, use_dictionary=sorted(repeated), write_page_checksum=True)
 
     def write_summary(self, csv: str) -> None:
         """Store the summary, whose presence says that the study is complete."""

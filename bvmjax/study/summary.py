@@ -1,16 +1,14 @@
 """The summary of one method, functional and n."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bvmjax.study import measures
-from bvmjax.study.layout import end_column
-
-Rows = Mapping[str, np.ndarray]
+from bvmjax.study.layout import end_columns
 
 COLUMNS = [
     *("method", "functional", "n", "level", "sampler", "replications", "failed"),
@@ -19,45 +17,55 @@ COLUMNS = [
     *("ess_tail", "ess_tail_se", "interval", "retried"),
 ]
 # The columns of the rows that a summary reads, besides the ends of the intervals.
-INPUTS = ["failed", "attempts", "true_value", "mean", "sd", "probability_below", "ess_tail"]
+INPUTS = [
+    *("first_sampler", "attempts", "failed", "true_value"),
+    *("mean", "sd", "probability_below", "ess_tail"),
+]
+
+
+def _columns(rows: pa.Table, *names: str) -> list[np.ndarray]:
+    return [rows[name].to_numpy() for name in names]
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def posterior_measures(rows: Rows) -> dict[str, Any]:
+def posterior_measures(rows: pa.Table) -> dict[str, Any]:
     """The columns that do not depend on the interval."""
-    errors = rows["mean"] - rows["true_value"]
+    sampler, true_value = (rows[name][0].as_py() for name in ("first_sampler", "true_value"))
+    failed, attempts, mean, sd, ess = _columns(rows, "failed", "attempts", "mean", "sd", "ess_tail")
+    errors = mean - true_value
     return {
-        "replications": errors.size,
-        "failed": int(rows["failed"].sum()),
-        "retried": int((rows["attempts"] > 1).sum()),
-        "true_value": rows["true_value"][0],
+        "sampler": sampler,
+        "replications": len(rows),
+        "failed": int(failed.sum()),
+        "retried": int((attempts > 1).sum()),
+        "true_value": true_value,
         **measures.mean("bias", errors),
-        **measures.mean("posterior_sd", rows["sd"]),
+        **measures.mean("posterior_sd", sd),
         **measures.standard_deviation("empirical_sd", errors),
-        **measures.median("ess_tail", rows["ess_tail"][~np.isnan(rows["ess_tail"])]),
+        **measures.median("ess_tail", ess[~np.isnan(ess) & (sampler != "analytic")]),
     }
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def stored_interval_measures(rows: Rows, level: float, interval: str) -> dict[str, float]:
+def stored_interval_measures(rows: pa.Table, level: float, interval: str) -> dict[str, float]:
     """Coverage and length from the stored ends. An interval that is not finite does not cover."""
-    lower, upper = rows[end_column("lower", level)], rows[end_column("upper", level)]
+    true_value, lower, upper = _columns(rows, "true_value", *end_columns((level,)))
     finite = (np.isfinite(lower) | (interval == "upper")) & (
         np.isfinite(upper) | (interval == "lower")
     )
-    covered = finite & (lower <= rows["true_value"]) & (rows["true_value"] <= upper)
+    covered = finite & (lower <= true_value) & (true_value <= upper)
     return measures.proportion("coverage", covered) | measures.mean("length", upper - lower)
 
 
-def implied_interval_measures(rows: Rows, level: float, interval: str) -> dict[str, float]:
+def implied_interval_measures(rows: pa.Table, level: float, interval: str) -> dict[str, float]:
     """Coverage at any level, from the posterior probability below the true value."""
     least, most = {
         "equal_tailed": ((1 - level) / 2, (1 + level) / 2),
         "lower": (1 - level, 1.0),
         "upper": (0.0, level),
     }[interval]
-    below = rows["probability_below"]
-    covered = np.isfinite(rows["mean"]) & (least <= below) & (below <= most)
+    mean, below = _columns(rows, "mean", "probability_below")
+    covered = np.isfinite(mean) & (least <= below) & (below <= most)
     return measures.proportion("coverage", covered) | {"length": math.nan, "length_se": math.nan}
 
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from bvmjax.core import AbstractFunctional, AbstractTruth, PowerLaw, Real, Scalar
 from bvmjax.models import WhiteNoiseExperiment
+from bvmjax.numerics.checks import require
 
 
 @final
@@ -19,7 +20,12 @@ class PowerSequence(AbstractTruth):
         self.parameter = PowerLaw(decay, scale)
 
     def experiment(self, n: int, sizes: Sequence[int]) -> WhiteNoiseExperiment:
-        return WhiteNoiseExperiment(self.parameter.head(max(sizes)), jnp.asarray(n, float))
+        signal = self.parameter.head(max(sizes))
+        require(
+            jnp.abs(signal).max() * n**0.5 <= 1e13,
+            f"at n = {n} rounding would drown the noise in a signal this large; lower its scale",
+        )
+        return WhiteNoiseExperiment(signal, jnp.asarray(n, float))
 
     def true_value(self, functional: AbstractFunctional) -> tuple[Scalar, Scalar]:
         return functional(self.parameter), jnp.zeros(())

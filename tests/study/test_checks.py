@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -57,7 +58,7 @@ MISTAKES = [
     (white_noise(**method(sieve(decay=math.nan))), "prior.decay: must be a finite number"),
     (white_noise(**method(sieve(decay=400))), "methods.m.prior: decay 400"),
     (white_noise(**method(sieve("uniform", bound=0))), "methods.m.prior: bound must be positive"),
-    (white_noise(**method(sieve("student", nu=-1))), "methods.m.prior: nu must be positive"),
+    (white_noise(**method(sieve("student", nu=-1))), "methods.m.prior: nu must be between"),
     (density(**method(histogram(4, concentration=0))), "concentration: must be greater than 0"),
     (density(**method(histogram({"power": 0.5, "log_power": -2}))), "at n = 1000.*from n = 5504"),
     (density(**method(histogram({"scale": 0.5}))), "no larger n helps"),
@@ -70,6 +71,7 @@ MISTAKES = [
         density(**truth("linear_density", slope=2), **functional("power", exponent=-1)),
         "functionals.f: the true value is infinite",
     ),
+    (white_noise(**truth("power_sequence", decay=1, scale=1e12)), "truth: .*lower its scale"),
     (white_noise(n=1e15), "methods.m?.*too large for memory.*lower n"),
     (white_noise(draws=1e9, **method(sieve(), sampler="nuts")), "too large for memory"),
 ]
@@ -119,6 +121,13 @@ def test_a_file_as_people_save_it_is_the_same_study(tmp_path):
     ]
     (tmp_path / "study.toml").write_text("\r\n".join(lines), encoding="utf-8-sig", newline="")
     assert bvmjax.load_study(tmp_path / "study.toml") == bvmjax.load_study(density())
+
+
+def test_numpy_numbers_are_numbers():
+    study = density(
+        n=np.array([1000]), seed=np.int64(1), **truth("linear_density", slope=np.int64(1))
+    )
+    assert bvmjax.load_study(study) == bvmjax.load_study(density())
 
 
 def test_a_size_that_is_a_whole_number_is_not_rounded_down():

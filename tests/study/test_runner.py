@@ -166,6 +166,7 @@ def test_auto_falls_back_to_draws_on_the_same_data_where_it_must(tmp_path):
 
     summary = results.summary().set_index(["method", "n"]).sort_index()
     assert list(summary.sampler["auto"]) == ["exact", "analytic"]
+    assert list(summary.ess_tail["auto"].isna()) == [False, True]
     assert list(summary.retried["auto"]) == [0, analytic.failed.sum()]
     assert list(summary.failed["analytic"]) == [300, analytic.failed.sum()]
 
