@@ -20,11 +20,12 @@ class Quadratic(AbstractFunctional):
     square: float = eqx.field(static=True, default=0.0)
 
     def __call__(self, parameter: AbstractParameter) -> Scalar:
-        (x,) = jax.tree.leaves(parameter)
-        return self.linear @ x + (self.square * jnp.sum(x * x, axis=0) if self.square else 0.0)
+        return self.over_draws(jax.tree.map(lambda x: x[:, None], parameter))[0]
 
     def over_draws(self, parameters: AbstractParameter) -> Float[Array, " draws"]:
-        return self(parameters)  # vmap would transpose the draws, at twice the cost of making them.
+        # vmap would transpose the draws, at twice the cost of making them.
+        (x,) = jax.tree.leaves(parameters)
+        return jnp.sum((self.linear[:, None] + self.square * x) * x, axis=0)
 
 
 class AbstractLinear(AbstractFunctional[Parameter]):

@@ -1,5 +1,7 @@
 """Binomial and multinomial variates whose cost does not grow with the number of trials."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
@@ -95,7 +97,7 @@ def multinomial(
     one width, so a single binomial sampler is compiled whatever the depth.
     """
     width = max(1, weights.size // 16)
-    blocks = max(1, -(-(weights.size - 1) // width))
+    blocks = max(1, math.ceil((weights.size - 1) / width))
     internal = blocks * width
     sums = child_sums(jnp.pad(weights, (0, internal + 1 - weights.size)))
     total = sums.sum(axis=1)

@@ -15,7 +15,7 @@ from bvmjax.numerics.checks import require_float64
 from bvmjax.numerics.cumulants import ORDER, cumulants_from_rule
 from bvmjax.numerics.quadrature import legendre_rule
 from bvmjax.numerics.special import log_mills_ratio, normal_tail
-from bvmjax.numerics.variates import open_uniform, standard_normal, uniform_from_words, word_pairs
+from bvmjax.numerics.variates import normal_from_words, open_uniform, uniform_from_words, word_pairs
 
 LEGENDRE_NODES = 32
 # The quadrature ends where the density has fallen by exp(-_REACH^2 / 2), about 1e-12.
@@ -46,7 +46,8 @@ class Normal(AbstractCoordinates):
     sd: Float[Array, " size"]
 
     def sample(self, key: PRNGKeyArray, draws: int) -> Float[Array, "size draws"]:
-        noise = standard_normal(key, (self.mean.size, draws))
+        words = jnp.concatenate(word_pairs(key, (self.mean.size, math.ceil(draws / 2))), axis=1)
+        noise = normal_from_words(words[:, :draws]).astype(float)
         return self.mean[:, None] + self.sd[:, None] * noise
 
     def _cumulant_parts(self, linear: Array, square: float) -> tuple[Array, Array, Array, Array]:

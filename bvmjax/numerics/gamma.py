@@ -85,4 +85,4 @@ def dirichlet(
         variates *= jnp.exp(log_shrink - largest)
     # Without barriers XLA computes the variates again for each use.
     variates = jax.lax.optimization_barrier(variates)
-    return variates * (1 / variates.sum(axis=0, keepdims=True))
+    return variates / variates.sum(axis=0, keepdims=True)

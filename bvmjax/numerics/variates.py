@@ -29,8 +29,8 @@ def uniform_from_words(words: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]
 def normal_from_words(words: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
     """float32 normal quantiles at the midpoints of 2^24 equal cells of (0, 1).
 
-    The law is exactly symmetric and within 1e-7 of the normal in Kolmogorov distance. It
-    costs a third of `jax.random.normal` in float64.
+    The law is exactly symmetric and within 2e-7 of the normal in Kolmogorov distance. It
+    costs far less than `jax.random.normal` in float64.
     """
     odd = ((words >> 7) | 1).astype(jnp.int32) - 2**24
     return math.sqrt(2) * jax.lax.erf_inv(odd.astype(jnp.float32) * 2.0**-24)

@@ -57,7 +57,8 @@ class SievePosterior(AbstractPosterior[Coefficients]):
     coordinates: AbstractCoordinates
 
     def sample(self, key: PRNGKeyArray, draws: int) -> Coefficients:
-        return Coefficients(self.coordinates.sample(key, draws))
+        # Fused into the sums that follow, the sampling would not be vectorised.
+        return Coefficients(jax.lax.optimization_barrier(self.coordinates.sample(key, draws)))
 
     def cumulants(self, functional: AbstractFunctional) -> tuple[list[Array], Real]:
         if not isinstance(functional, Quadratic):

@@ -39,8 +39,8 @@ def _table(rows: pd.DataFrame) -> Table:
         "sampler": list(rows["sampler"]),
         "coverage": estimates("coverage"),
         "bias": estimates("bias"),
-        "posterior sd": [f"{value:.3g}" for value in rows["posterior_sd"]],
-        "empirical sd": [f"{value:.3g}" for value in rows["empirical_sd"]],
+        "post. sd": [f"{value:.3g}" for value in rows["posterior_sd"]],
+        "emp. sd": [f"{value:.3g}" for value in rows["empirical_sd"]],
     }
     if rows["length"].map(math.isfinite).any():
         columns["length"] = [f"{value:.3g}" for value in rows["length"]]
@@ -54,7 +54,7 @@ def _table(rows: pd.DataFrame) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for name in columns:
         is_text = name in ("method", "sampler", "interval")
-        table.add_column(name.replace(" ", "\n"), justify="left" if is_text else "right")
+        table.add_column(name, justify="left" if is_text else "right")
     for cells in zip(*columns.values(), strict=True):
         table.add_row(*map(Text, cells))
     return table
@@ -85,3 +85,5 @@ def print_summary(summary: pd.DataFrame) -> None:
         console.print(
             "Failed: not finite, or unreliable on its last route. It counts as it stands."
         )
+    if summary["failed"][summary["sampler"] == "analytic"].any():
+        console.print('With sampler = "auto", draws replace an analytic result that is unreliable.')

@@ -30,8 +30,8 @@ class Exact(AbstractSampler):
         """The number of blocks and of draws in each. They fix the stream, on any device."""
         # A block fits a CPU's cache, and its draws fill whole vector registers.
         most = max(2 ** math.floor(14.5 - math.log2(size)), _LANES) if size <= 2**18 else 1
-        block_size = min(most, -(-self.draws // _LANES) * _LANES)
-        return -(-self.draws // block_size), block_size
+        block_size = min(most, math.ceil(self.draws / _LANES) * _LANES)
+        return math.ceil(self.draws / block_size), block_size
 
     def infer(
         self,

@@ -1,6 +1,7 @@
 """The No-U-Turn sampler, through BlackJAX. It uses no conjugacy."""
 
 import contextlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar, final
 
@@ -22,7 +23,7 @@ from bvmjax.numerics.checks import require
 from bvmjax.samplers.interface import AbstractSampler, Cost, Inference
 from bvmjax.samplers.standardise import centre_and_scale
 
-MIN_DRAWS = 100
+_MIN_DRAWS = 100
 _CHAINS = 2
 _WARM_UP = 100
 _MAX_DOUBLINGS = 9
@@ -40,7 +41,7 @@ def _standard_promotion() -> Iterator[None]:
 class Nuts(AbstractSampler):
     """Two chains in standardised coordinates, each with its own warm-up of the step size.
 
-    `thinning` transitions lie between draws. It and `target_acceptance` may be traced, so a
+    Each draw takes `thinning` transitions. It and `target_acceptance` may be traced, so a
     second attempt with more work needs no second compilation.
     """
 
@@ -50,7 +51,7 @@ class Nuts(AbstractSampler):
     target_acceptance: float = 0.8
 
     def __check_init__(self) -> None:
-        require(self.draws >= MIN_DRAWS, f"diagnosing a chain takes at least {MIN_DRAWS} draws")
+        require(self.draws >= _MIN_DRAWS, f"diagnosing a chain takes at least {_MIN_DRAWS} draws")
 
     def infer(
         self,
@@ -120,25 +121,24 @@ class Nuts(AbstractSampler):
         start_key, chain_key = jax.random.split(key)
         state = blackjax.nuts.init(standard_normal(start_key, (dimension,)), log_density)
         start = (chain_key, state, start_tuning(dimension**-0.25), jnp.zeros(()))
-        warming = jnp.arange(_WARM_UP - (-self.draws // _CHAINS)) < _WARM_UP
+        warming = jnp.arange(_WARM_UP + math.ceil(self.draws / _CHAINS)) < _WARM_UP
         (*_, divergences), values = jax.lax.scan(draw, start, warming)
         return [value[_WARM_UP:] for value in values], divergences
 
     def diagnose(self, chains: Float[Array, "chains length"], divergences: Scalar) -> Inference:
         """Judge the draws of one functional.
 
-        They need a tail effective sample size of 400 (40% of the draws, below 1,000 draws), an
-        R-hat under 1 + 4 / that number, and at most one divergence in 1,000 transitions.
+        They need a tail effective sample size of 40% of the draws, an R-hat under 1.01 (or
+        1 + 10 / draws, as few draws make it noisy), and at most one divergence in 1,000.
         """
         from blackjax import diagnostics
 
         with _standard_promotion():
             ess_tail, ess_bulk = diagnostics.ess_tail(chains), diagnostics.ess_bulk(chains)
             r_hat = diagnostics.rhat(chains)
-        needed = min(400.0, 0.4 * self.draws)
         reliable = (
-            (ess_tail >= needed)
-            & (r_hat < 1 + 4 / needed)
+            (ess_tail >= 0.4 * self.draws)
+            & (r_hat < 1 + max(0.01, 10 / self.draws))
             & (divergences <= _MAX_DIVERGENT_SHARE * chains.size * self.thinning)
         )
         return Inference(

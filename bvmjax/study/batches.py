@@ -1,6 +1,7 @@
 """Many replications in one compiled call."""
 
 import functools
+import math
 import threading
 from collections.abc import Hashable
 
@@ -14,6 +15,8 @@ from bvmjax.study.device import Device
 from bvmjax.study.replicate import Cell, replicate
 
 _LEAST_REPLICATIONS_PER_CALL = 2048
+# Threads that need one shape wait for its compilation, then find it in JAX's cache.
+_COMPILATION_LOCKS: dict[Hashable, threading.Lock] = {}
 
 
 def replicate_batches(
@@ -43,24 +46,18 @@ def replicate_batches(
 
 
 @functools.cache
-def _compilation_lock(shape: Hashable) -> threading.Lock:
-    """Threads that need one shape wait for its compilation, then find it in JAX's cache."""
-    return threading.Lock()
-
-
-@functools.cache
 def _jitted(**compiler_options: int | str) -> jax.stages.Wrapped:
     return jax.jit(replicate_batches, compiler_options=compiler_options)
 
 
 class Kernel:
-    """One route for one cell, compiled when it is first used."""
+    """One route for one cell, compiled on first use, in batches of at most `most` replications."""
 
     def __init__(self, cell: Cell, sampler: AbstractSampler, device: Device, most: int) -> None:
         self.cell, self.sampler = cell, sampler
         self.cost = sampler.cost(cell.prior, len(cell.functionals))
         self.batch_size = min(device.batch_size(self.cost), most)
-        self._shape = (-(-_LEAST_REPLICATIONS_PER_CALL // self.batch_size), self.batch_size)
+        self._shape = (math.ceil(_LEAST_REPLICATIONS_PER_CALL / self.batch_size), self.batch_size)
         self._function = _jitted(**device.compiler_options())
         self._compiled: jax.stages.Compiled | None = None
 
@@ -69,23 +66,25 @@ class Kernel:
         if self._compiled is None:
             arguments = (key, self.cell, self.sampler, np.zeros(self._shape, np.uint32), 0)
             leaves, structure = jax.tree.flatten(arguments)
-            with _compilation_lock((structure, tuple(map(np.shape, leaves)))):
+            shape = (structure, tuple(map(np.shape, leaves)))
+            with _COMPILATION_LOCKS.setdefault(shape, threading.Lock()):
                 self._compiled = self._function.lower(*arguments).compile()
         return self._compiled
 
     def __call__(self, key: PRNGKeyArray, indices: np.ndarray) -> dict[str, np.ndarray]:
         """The results of these replications, which lie along the first axis."""
-        capacity = self._shape[0] * self._shape[1]
-        parts = []
-        for start in range(0, indices.size, capacity):
-            wanted = indices[start : start + capacity].astype(np.uint32)
-            padded = np.pad(wanted, (0, capacity - wanted.size), "edge").reshape(self._shape)
-            used_steps = -(-wanted.size // self.batch_size)
-            results = self.compiled(key)(key, self.cell, self.sampler, padded, used_steps)
-            parts.append(jax.device_get(results))
+        capacity = math.prod(self._shape)
+        parts = [
+            self._call(key, indices[i : i + capacity]) for i in range(0, indices.size, capacity)
+        ]
+        return jax.tree.map(lambda *values: np.concatenate(values), *parts)
+
+    def _call(self, key: PRNGKeyArray, indices: np.ndarray) -> dict[str, np.ndarray]:
+        padding = math.prod(self._shape) - indices.size
+        padded = np.pad(indices.astype(np.uint32), (0, padding), "edge").reshape(self._shape)
+        used_steps = math.ceil(indices.size / self.batch_size)
+        results = self.compiled(key)(key, self.cell, self.sampler, padded, used_steps)
         return {
-            name: np.concatenate([part[name] for part in parts]).reshape(-1, *values.shape[2:])[
-                : indices.size
-            ]
-            for name, values in parts[0].items()
+            name: values.reshape(-1, *values.shape[2:])[: indices.size]
+            for name, values in jax.device_get(results).items()
         }

@@ -12,7 +12,7 @@ import psutil
 from bvmjax.samplers import Cost
 
 # On a CPU, a batch that stays in the cache beats a larger one.
-_CPU_BATCH_BYTES = 2**21
+_CPU_BATCH_BYTES = 2**23
 _CGROUP_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 

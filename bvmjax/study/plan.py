@@ -133,8 +133,8 @@ def _tasks_at(
             priors[name],
             restricted,
             jnp.asarray(true_values),
-            jnp.asarray(np.array(corrections)),
-            jnp.asarray(np.array(study.levels)),
+            jnp.array(corrections, float),
+            jnp.array(study.levels, float),
             method.interval,
         )
         tasks.append(Task(name, n, cell, routes[name], method.sampler == "auto"))

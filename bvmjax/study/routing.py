@@ -4,37 +4,47 @@ import math
 
 import jax
 import numpy as np
+from jaxtyping import PRNGKeyArray
 
 from bvmjax.study.batches import Kernel
 from bvmjax.study.device import Device
 from bvmjax.study.plan import Task
 
-_PILOT_REPLICATIONS = 32
+# Costly cells have many coordinates, so their posteriors vary little and a few of them suffice.
+_PILOT_NANOSECONDS, _PILOT_RANGE = 1e9, (4, 32)
+# Batches are no larger than the study, except that small studies share one shape.
+_LEAST_BATCH_LIMIT = 256
 _CHUNK_NANOSECONDS = 5e8
 # Enough chunks to share among cores, but not so many that the files become a burden.
 _LEAST_CHUNKS, _MOST_CHUNKS = 8, 2000
 _MOST_REPLICATIONS_PER_CHUNK = 2**16
 
 
+def _keys(seed: int, n: int) -> PRNGKeyArray:
+    """The keys of the study and of its pilot. No method enters them, so methods are paired."""
+    key = jax.random.key(seed, impl="threefry2x32")
+    for word in divmod(n, 2**32):
+        key = jax.random.fold_in(key, np.uint32(word))
+    return jax.random.split(key)
+
+
 class Router:
-    """Runs a task. Creating it compiles the first route and, for `auto`, runs the pilot."""
+    """Runs a task. Creating it compiles the routes that it expects and runs the pilot of `auto`."""
 
     def __init__(self, task: Task, seed: int, replications: int, device: Device) -> None:
         self.task = task
-        most = max(replications, 256)
+        self._key, pilot_key = _keys(seed, task.n)
+        most = max(replications, _LEAST_BATCH_LIMIT)
         self._kernels = [Kernel(task.cell, route, device, most) for route in task.routes]
 
-        # A replication's key depends on the seed, n and its index alone, so methods are paired.
-        key = jax.random.key(seed, impl="threefry2x32")
-        for word in divmod(task.n, 2**32):
-            key = jax.random.fold_in(key, np.uint32(word))
-        self._key, pilot_key = jax.random.split(key)
-
+        # A functional skips an optional route that fails it in most of the pilot.
         failures = np.zeros((1, len(task.cell.functionals)), bool)
         if task.first_route_optional:
-            failures = self._kernels[0](pilot_key, np.arange(_PILOT_REPLICATIONS))["failed"]
+            count = np.clip(_PILOT_NANOSECONDS // self._kernels[0].cost.nanoseconds, *_PILOT_RANGE)
+            failures = self._kernels[0](pilot_key, np.arange(int(count)))["failed"]
         self._first = (failures.mean(axis=0) > 0.5).astype(int)
 
+        # The shares of replications that are expected to take the first and the second route.
         shares = [float(self._first.min() == 0), failures.any(axis=1).mean()]
         self.nanoseconds = 0.0
         for share, kernel in zip(shares, self._kernels, strict=False):
@@ -44,7 +54,7 @@ class Router:
         self.chunk_size = self._chunk_size(replications)
 
     def _chunk_size(self, replications: int) -> int:
-        """Whole batches worth about a second, by a cost model: the clock would not repeat."""
+        """Whole batches worth about half a second, by a cost model: the clock would not repeat."""
         wanted = max(_CHUNK_NANOSECONDS / self.nanoseconds, replications / _MOST_CHUNKS)
         wanted = min(wanted, replications / _LEAST_CHUNKS, _MOST_REPLICATIONS_PER_CHUNK)
         batch = self._kernels[self._first.min()].batch_size

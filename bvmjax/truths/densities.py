@@ -1,4 +1,4 @@
-"""True densities on [0, 1], integrated to about 1e-14 and never projected on a prior's grid."""
+"""True densities on [0, 1], integrated by quadrature and never projected on a prior's grid."""
 
 import abc
 import dataclasses
