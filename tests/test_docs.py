@@ -1,0 +1,47 @@
+"""The manual's examples run, and its reference is complete."""
+
+import re
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import bvmjax
+from bvmjax.study import kinds, layout, summary
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+
+
+def pages_with(language):
+    return pytest.mark.parametrize(
+        "page", [page for page in PAGES if blocks(page, language)], ids=lambda page: page.stem
+    )
+
+
+@pages_with("toml")
+def test_study_files_are_valid(page):
+    for block in blocks(page, "toml"):
+        assert bvmjax.load_study(tomllib.loads(block)).methods
+
+
+@pytest.mark.float32
+@pages_with("python")
+def test_python_examples_run_and_print(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    exec("\n".join(blocks(page, "python")), {})
+    printed = capsys.readouterr().out
+    assert printed
+    assert "nan" not in printed
+
+
+def test_every_kind_and_column_is_documented():
+    manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
+    names = [name for slot in kinds.KINDS.values() for name in slot]
+    names += [name for name in summary.COLUMNS if not name.endswith("_se")]
+    names += layout.row_schema((0.95,)).names
+    assert [name for name in names if f"`{name}`" not in manual] == []
