@@ -82,7 +82,8 @@ def dirichlet(
     variates, log_shrink = gamma(key, concentration, draws)
     if not all_at_least_one:
         largest = jax.lax.optimization_barrier(log_shrink.max(axis=0, keepdims=True))
-        variates *= jnp.exp(log_shrink - largest)
+        # A fused multiply-add would not give exactly 0 for the largest, and it may be -1e300.
+        variates *= jnp.exp(jnp.where(log_shrink < largest, log_shrink - largest, 0.0))
     # Without barriers XLA computes the variates again for each use.
     variates = jax.lax.optimization_barrier(variates)
     return variates / variates.sum(axis=0, keepdims=True)

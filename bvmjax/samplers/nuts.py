@@ -37,6 +37,18 @@ def _standard_promotion() -> Iterator[None]:
         yield
 
 
+@jax.jit
+def _measure(chains: Float[Array, "chains length"]) -> dict[str, Scalar]:
+    from blackjax import diagnostics
+
+    with _standard_promotion():
+        return {
+            "ess_tail": diagnostics.ess_tail(chains),
+            "ess_bulk": diagnostics.ess_bulk(chains),
+            "r_hat": diagnostics.rhat(chains),
+        }
+
+
 @final
 class Nuts(AbstractSampler):
     """Two chains in standardised coordinates, each with its own warm-up of the step size.
@@ -131,26 +143,17 @@ class Nuts(AbstractSampler):
         They need a tail effective sample size of 40% of the draws, an R-hat under 1.01 (or
         1 + 10 / draws, as few draws make it noisy), and at most one divergence in 1,000.
         """
-        from blackjax import diagnostics
-
-        with _standard_promotion():
-            ess_tail, ess_bulk = diagnostics.ess_tail(chains), diagnostics.ess_bulk(chains)
-            r_hat = diagnostics.rhat(chains)
+        # In JAX 0.11, FFTs that are large enough to be split over CPU threads can deadlock.
+        measures = jax.lax.platform_dependent(
+            chains, cpu=jax.custom_batching.sequential_vmap(_measure), default=_measure
+        )
         reliable = (
-            (ess_tail >= 0.4 * self.draws)
-            & (r_hat < 1 + max(0.01, 10 / self.draws))
+            (measures["ess_tail"] >= 0.4 * self.draws)
+            & (measures["r_hat"] < 1 + max(0.01, 10 / self.draws))
             & (divergences <= _MAX_DIVERGENT_SHARE * chains.size * self.thinning)
         )
-        return Inference(
-            Draws(chains.ravel(), ess_tail),
-            reliable,
-            {
-                "ess_tail": ess_tail,
-                "ess_bulk": ess_bulk,
-                "r_hat": r_hat,
-                "divergences": divergences,
-            },
-        )
+        marginal = Draws(chains.ravel(), measures["ess_tail"])
+        return Inference(marginal, reliable, measures | {"divergences": divergences})
 
     def cost(self, prior: AbstractPrior, functionals: int) -> Cost:
         transitions = (self.draws + _CHAINS * _WARM_UP) * self.thinning

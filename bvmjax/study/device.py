@@ -68,11 +68,13 @@ class Device:
     def compiler_options(self) -> dict[str, int | str]:
         """On a CPU, use the widest vectors, and leave the cores to chunks.
 
-        Where XLA splits an operation over cores it may stop vectorising it, at five times the cost.
+        Where XLA splits an operation over cores it may stop vectorising it, at five times the
+        cost, and in JAX 0.11 split FFTs can deadlock.
         """
         if self.platform != "cpu":
             return {}
         return {
             "xla_cpu_prefer_vector_width": 512,
+            "xla_cpu_multi_thread_eigen": False,
             "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
         }

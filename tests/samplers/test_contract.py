@@ -119,6 +119,17 @@ def test_diagnostics_catch_bad_chains():
     assert not judge(np.stack([good[0], np.zeros(500)]), 0.0)
 
 
+def test_diagnosing_a_large_batch_ends_and_treats_each_member_alone():
+    """On a CPU, JAX 0.11 deadlocks in batched FFTs of this size."""
+    chains = np.random.default_rng(1).normal(size=(64, 2, 2, 500))
+
+    def measure(functionals):
+        return [samplers.Nuts().diagnose(each, 0.0).diagnostics["ess_tail"] for each in functionals]
+
+    batched = np.array(jax.jit(jax.vmap(measure))(chains))
+    np.testing.assert_allclose(batched[:, 5], jax.jit(measure)(chains[5]))
+
+
 @pytest.mark.float32
 def test_samplers_refuse_float32():
     with pytest.raises(ValueError, match="enable_x64"):

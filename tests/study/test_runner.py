@@ -16,6 +16,7 @@ from tests.studies import density, histogram, run, sieve, snapshot, white_noise
 @pytest.fixture
 def small_chunks(monkeypatch):
     monkeypatch.setattr(routing, "_MOST_REPLICATIONS_PER_CHUNK", 1)
+    monkeypatch.setattr(Device, "batch_size", lambda *_: 50)
 
 
 def chunk_files(folder):
