@@ -33,11 +33,13 @@ def run(
     # Take memory from a GPU as it is needed, and leave the rest to other processes.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     try:
-        results = bvmjax.run(study, out, replications=replications, progress=not quiet)
+        from bvmjax.study.runner import run_and_summarise
+
+        _, table = run_and_summarise(study, out, replications, progress=not quiet)
     except KeyboardInterrupt:
         typer.echo("Interrupted. Run the same command again to resume.", err=True)
         raise typer.Exit(130) from None
-    bvmjax.print_summary(results.summary())
+    bvmjax.print_summary(table)
 
 
 @app.command()

@@ -11,6 +11,7 @@ from concurrent import futures
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pandas as pd
 from rich import progress as bars
 from rich.console import Console
 
@@ -41,7 +42,13 @@ def run(
     What the folder already holds of the same study is kept. `replications` overrides the
     study's number. A mistake raises `StudyError` before anything is written.
     """
-    source, folder = study, Path(out)
+    return run_and_summarise(study, Path(out), replications, progress)[0]
+
+
+def run_and_summarise(
+    source: StudySource, folder: Path, replications: float | None, progress: bool
+) -> tuple[Results, pd.DataFrame]:
+    """`run`, with the summary that it stored, so that printing it need not read the rows again."""
     study = load_study(source)
     if replications is not None:
         study = load_study(study.model_dump() | {"replications": replications})
@@ -57,8 +64,9 @@ def run(
         with _progress_bar(progress) as bar:
             _complete(study, tasks, device, store, bar)
         results = Results(folder)
-        store.write_summary(as_csv(results.summary()))
-    return results
+        summary = results.summary()
+        store.write_summary(as_csv(summary))
+    return results, summary
 
 
 def _complete(
