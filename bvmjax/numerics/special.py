@@ -17,6 +17,11 @@ def polynomial(coefficients: list[float] | list[Array] | Array, x: Array) -> Arr
     return value
 
 
+def log_cosh(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """log(cosh(x)), which does not overflow."""
+    return jnp.logaddexp(x, -x) - math.log(2)
+
+
 def normal_tail(z: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """P(Z > z) for a standard normal Z, with full relative accuracy up to z = 37."""
     return 0.5 * erfc(z * math.sqrt(0.5))

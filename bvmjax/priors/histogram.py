@@ -21,6 +21,7 @@ from bvmjax.core import (
 from bvmjax.numerics import dirichlet
 from bvmjax.numerics.checks import require
 from bvmjax.numerics.dirichlet_cumulants import GAMMA_NODES, linear_cumulants, separable_cumulants
+from bvmjax.numerics.special import log_cosh
 from bvmjax.numerics.trees import child_sums, path_sums
 
 Position = Float[Array, " dimension"]
@@ -92,7 +93,7 @@ class Histogram(AbstractConjugatePrior[StepDensity, Counts]):
 
     def log_density(self, position: Position) -> Scalar:
         beta_parameters = child_sums(jnp.full(self.size, self.concentration, float))
-        log_jacobian = jnp.logaddexp(position / self._stretch, -position / self._stretch)
+        log_jacobian = log_cosh(position / self._stretch)
         return jnp.sum(beta_parameters * self._log_shares(position)) + jnp.sum(log_jacobian)
 
     def decode(self, position: Position) -> StepDensity:

@@ -31,7 +31,7 @@ from bvmjax.numerics.distributions import (
     TwoPiece,
 )
 from bvmjax.numerics.scale_mixture import StudentPosterior, normal_update
-from bvmjax.numerics.special import log_mills_ratio
+from bvmjax.numerics.special import log_cosh, log_mills_ratio
 
 Vector = Float[Array, " size"]
 
@@ -44,10 +44,6 @@ def _scales(decay: Real, size: int) -> Vector:
         f"decay {decay} takes k^-decay outside 1e-50 to 1e50 by k = {size}; bring it nearer to 0",
     )
     return PowerLaw(decay).head(size)
-
-
-def _log_cosh(x: Array) -> Array:
-    return jnp.logaddexp(x, -x) - math.log(2)
 
 
 @final
@@ -115,7 +111,7 @@ class UniformSieve(AbstractSieve):
         self.scales, self.bound = _scales(decay, size), bound
 
     def log_density(self, position: Vector) -> Scalar:
-        return -2 * jnp.sum(_log_cosh(position))
+        return -2 * jnp.sum(log_cosh(position))
 
     def decode(self, position: Vector) -> Coefficients:
         return Coefficients(self.bound * self.scales * jnp.tanh(position))
@@ -167,7 +163,7 @@ class StudentSieve(AbstractSieve):
 
     def log_density(self, position: Vector) -> Scalar:
         log_student = -(self.nu + 1) / 2 * jnp.log1p(jnp.sinh(position) ** 2 / self.nu)
-        return jnp.sum(log_student + _log_cosh(position))
+        return jnp.sum(log_student + log_cosh(position))
 
     def decode(self, position: Vector) -> Coefficients:
         # sinh gives the coordinates exponential tails, which a Markov chain explores far better.

@@ -51,7 +51,7 @@ class Exact(AbstractSampler):
         diagnostics = {"ess_tail": jnp.asarray(self.draws, float)}
         values = jax.lax.map(draw_block, jax.random.split(key, blocks))
         marginals = [Draws(value.ravel()[: self.draws]) for value in values]
-        return [Inference(m, jnp.isfinite(m.sd), diagnostics) for m in marginals]
+        return [Inference(marginal, jnp.array(True), diagnostics) for marginal in marginals]
 
     def cost(self, prior: AbstractPrior, functionals: int) -> Cost:
         _, block_size = self._blocks(prior.size)

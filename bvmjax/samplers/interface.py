@@ -30,6 +30,12 @@ class Inference(eqx.Module):
     diagnostics: dict[str, Scalar]
 
 
+def _unreliable_unless_finite(inference: Inference) -> Inference:
+    marginal = inference.marginal
+    finite = jnp.isfinite(marginal.mean) & jnp.isfinite(marginal.sd)
+    return Inference(marginal, inference.reliable & finite, inference.diagnostics)
+
+
 class Cost(NamedTuple):
     """Rough needs of one replication, by which a runner sizes its batches and chunks."""
 
@@ -52,7 +58,8 @@ class AbstractSampler(eqx.Module):
     ) -> list[Inference]:
         """The posterior of each functional. No draw of the parameter is kept."""
         require_float64("computing a posterior")
-        return self.infer(key, model, prior, statistic, restrict(prior, functionals))
+        inferences = self.infer(key, model, prior, statistic, restrict(prior, functionals))
+        return list(map(_unreliable_unless_finite, inferences))
 
     @abc.abstractmethod
     def infer(
@@ -63,7 +70,7 @@ class AbstractSampler(eqx.Module):
         statistic: AbstractStatistic,
         functionals: Sequence[AbstractFunctional],
     ) -> list[Inference]:
-        """The same, for functionals that are restricted to the prior."""
+        """The same for restricted functionals, with `reliable` from the route's own checks."""
 
     @abc.abstractmethod
     def cost(self, prior: AbstractPrior, functionals: int) -> Cost:

@@ -82,7 +82,7 @@ class Nuts(AbstractSampler):
 
         if prior.dimension == 0:
             points = [Draws(jnp.full(self.draws, value)) for value in evaluate(jnp.zeros(0))]
-            return [Inference(point, jnp.isfinite(point.mean), {}) for point in points]
+            return [Inference(point, jnp.array(True), {}) for point in points]
 
         centre, scale = centre_and_scale(log_posterior, prior.dimension)
 

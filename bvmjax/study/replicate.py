@@ -43,9 +43,8 @@ def replicate(key: PRNGKeyArray, cell: Cell, sampler: AbstractSampler) -> dict[s
         ends = jax.vmap(lambda level: credible_interval(marginal, level, cell.interval))(
             cell.levels
         )
-        finite = jnp.isfinite(marginal.mean) & jnp.isfinite(marginal.sd)
         return inference.diagnostics | {
-            "failed": ~(inference.reliable & finite),
+            "failed": ~inference.reliable,
             "mean": marginal.mean - correction,
             "sd": marginal.sd,
             "probability_below": marginal.cdf(true_value + correction),
