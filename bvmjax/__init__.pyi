@@ -4,11 +4,15 @@ from . import models as models
 from . import numerics as numerics
 from . import priors as priors
 from . import samplers as samplers
+from . import theory as theory
 from . import truths as truths
+from .datatree import to_datatree as to_datatree
+from .report.explanation import print_explanation as print_explanation
 from .report.table import print_calibration as print_calibration
 from .report.table import print_summary as print_summary
 from .study.calibration import uniformity as uniformity
 from .study.errors import StudyError as StudyError
+from .study.explanation import explain as explain
 from .study.results import Results as Results
 from .study.runner import calibrate as calibrate
 from .study.runner import run as run

@@ -27,10 +27,14 @@ Replications = Annotated[
 Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress bar.")]
 
 
-def _run(study: Path, out: Path, replications: float | None, quiet: bool, calibrate: bool) -> None:
+def _before_jax(study: Path) -> None:
     bvmjax.load_study(study)  # A mistake in the file is reported before JAX loads.
     # Take memory from a GPU as it is needed, and leave the rest to other processes.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+
+def _run(study: Path, out: Path, replications: float | None, quiet: bool, calibrate: bool) -> None:
+    _before_jax(study)
     try:
         from bvmjax.study.runner import run_and_summarise
 
@@ -58,6 +62,13 @@ def calibrate(
 ) -> None:
     """Test a study's samplers on truths that are drawn from its priors."""
     _run(study, out, replications, quiet, calibrate=True)
+
+
+@app.command()
+def explain(study: StudyFile) -> None:
+    """Print a study's predicted coverage and the paper's conditions, without running it."""
+    _before_jax(study)
+    bvmjax.print_explanation(bvmjax.explain(study))
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """The interfaces between the parts, and the values that pass through them."""
 
-from bvmjax.core.forms import AbstractIntegral, AbstractLinear, Quadratic
+from bvmjax.core.forms import AbstractIntegral, AbstractLinear, Function, Integral, Quadratic
+from bvmjax.core.geometry import AbstractGeometry, MatrixGeometry
 from bvmjax.core.interfaces import (
     AbstractConjugatePrior,
     AbstractExperiment,
@@ -23,7 +24,7 @@ from bvmjax.core.parameters import (
     Scalar,
     StepDensity,
 )
-from bvmjax.core.statistics import AbstractStatistic, Counts, GaussianCoordinates
+from bvmjax.core.statistics import AbstractStatistic, Counts, GaussianCoordinates, Observations
 
 __all__ = [
     "AbstractConjugatePrior",
@@ -31,6 +32,7 @@ __all__ = [
     "AbstractExperiment",
     "AbstractFixedPrior",
     "AbstractFunctional",
+    "AbstractGeometry",
     "AbstractIntegral",
     "AbstractLinear",
     "AbstractMarginal",
@@ -45,8 +47,12 @@ __all__ = [
     "CornishFisher",
     "Counts",
     "Draws",
+    "Function",
     "GaussianCoordinates",
+    "Integral",
+    "MatrixGeometry",
     "Mixture",
+    "Observations",
     "PowerLaw",
     "Quadratic",
     "Real",

@@ -1,7 +1,8 @@
 """Structures that a functional can declare, and for which posteriors know cumulants."""
 
 import abc
-from typing import final
+from collections.abc import Callable
+from typing import Any, final
 
 import equinox as eqx
 import jax
@@ -10,6 +11,9 @@ from jaxtyping import Array, Float
 
 from bvmjax.core.interfaces import AbstractFunctional, Parameter
 from bvmjax.core.parameters import AbstractDensity, AbstractParameter, Scalar
+from bvmjax.numerics.checks import require
+
+MOST_NODES = 1024
 
 
 @final
@@ -48,3 +52,35 @@ class AbstractIntegral(AbstractFunctional[AbstractDensity]):
 
     def over_draws(self, parameters: AbstractDensity) -> Float[Array, " draws"]:
         return self(parameters)
+
+
+@final
+class Integral(AbstractFunctional[AbstractDensity]):
+    """The integral over [0, 1] of integrand(f(x), x), with `nodes` points in each bin."""
+
+    integrand: Callable[[Array, Array], Array] = eqx.field(static=True)
+    nodes: int = eqx.field(static=True, default=8)
+
+    def __check_init__(self) -> None:
+        require(1 <= self.nodes <= MOST_NODES, f"nodes must be between 1 and {MOST_NODES}")
+
+    def __call__(self, parameter: AbstractDensity) -> Scalar:
+        return parameter.integrate_with_points(self.integrand, self.nodes)
+
+    def over_draws(self, parameters: AbstractDensity) -> Float[Array, " draws"]:
+        return self(parameters)
+
+
+@final
+class Function(AbstractFunctional):
+    """A plain function of the parameter."""
+
+    function: Callable[[Any], Scalar] = eqx.field(static=True)
+
+    def __call__(self, parameter: Any) -> Scalar:
+        return self.function(parameter)
+
+
+def as_functional(functional: Callable[[Any], Scalar]) -> AbstractFunctional:
+    """The functional, or a plain function as one."""
+    return functional if isinstance(functional, AbstractFunctional) else Function(functional)

@@ -2,12 +2,13 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import equinox as eqx
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from bvmjax.core.geometry import AbstractGeometry, at_resolution, coordinates, simulated_geometry
 from bvmjax.core.parameters import AbstractParameter, Real, Scalar
 from bvmjax.core.statistics import AbstractStatistic
 
@@ -58,9 +59,17 @@ class AbstractModel(eqx.Module, Generic[Parameter, Data, Statistic]):
     def log_likelihood(self, parameter: Parameter, statistic: Statistic) -> Scalar:
         """The log-likelihood less its maximum, so that terms of order n never meet."""
 
+    def geometry(self, parameter: Any, n: Any, size: int | None = None) -> AbstractGeometry:
+        """The LAN expansion around `parameter`, on `size` coefficients or bins.
+
+        Unless a model knows its information, it is the mean curvature over simulated data sets.
+        """
+        centre = at_resolution(parameter, size)
+        return simulated_geometry(self, centre, n, size or coordinates(centre).size)
+
 
 class AbstractTruth(eqx.Module):
-    """Generates data, and holds eta_0 at its own resolution."""
+    """Generates data. The theory needs eta_0 too, at its own resolution, as `parameter`."""
 
     @abc.abstractmethod
     def experiment(self, n: int, sizes: Sequence[int]) -> AbstractExperiment:
@@ -84,6 +93,13 @@ class AbstractPosterior(eqx.Module, Generic[Parameter]):
 
         With them comes the error in the CDF that they may cause, 0 where they are exact.
         """
+
+    def moments(self) -> tuple[Array, Array] | None:
+        """The means and variances of eta's coordinates, if they are known to be independent.
+
+        Those of log f need only be so up to a common term.
+        """
+        return None
 
 
 class AbstractPrior(eqx.Module, Generic[Parameter]):

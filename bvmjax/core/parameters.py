@@ -7,13 +7,22 @@ from typing import final
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.scipy.special import zeta
 from jaxtyping import Array, ArrayLike, Float
 
+from bvmjax.numerics.checks import require_float64
+from bvmjax.numerics.quadrature import legendre_rule
 from bvmjax.numerics.special import haar_antiderivative
 
 Scalar = Float[Array, ""]
 Real = float | Float[Array, ""]
+
+
+def _given(size: int | None, parameter: object) -> int:
+    if size is None:
+        raise ValueError(f"{type(parameter).__name__} has no size of its own; give one")
+    return size
 
 
 class AbstractParameter(eqx.Module):
@@ -31,6 +40,10 @@ class AbstractSequence(AbstractParameter):
     def inner(self, other: "AbstractSequence") -> Scalar:
         """The sum of f_k g_k over all k >= 1."""
 
+    def project(self, size: int | None) -> "Coefficients":
+        """The sequence with zeros after its first `size` coefficients."""
+        return Coefficients(self.head(_given(size, self)))
+
 
 @final
 class Coefficients(AbstractSequence):
@@ -43,6 +56,9 @@ class Coefficients(AbstractSequence):
 
     def inner(self, other: AbstractSequence) -> Scalar:
         return jnp.sum(self.values * other.head(self.values.size))
+
+    def project(self, size: int | None) -> "Coefficients":
+        return self if size is None else super().project(size)
 
 
 @final
@@ -79,6 +95,12 @@ class AbstractDensity(AbstractParameter):
         """
 
     @abc.abstractmethod
+    def integrate_with_points(
+        self, integrand: Callable[[Array, Array], Array], nodes: int
+    ) -> Scalar:
+        """The integral of integrand(f(x), x). A histogram takes `nodes` points in each bin."""
+
+    @abc.abstractmethod
     def moment(self, order: Real) -> Scalar:
         """The integral of x^order f(x)."""
 
@@ -89,6 +111,22 @@ class AbstractDensity(AbstractParameter):
     @abc.abstractmethod
     def haar_series(self, alpha: Real) -> Scalar:
         """The integral of f times the series (4.14), with all its terms."""
+
+    def masses(self, edges: Float[ArrayLike, " edges"]) -> Float[Array, " cells"]:
+        """The probabilities of the cells between increasing edges."""
+        return _masses(self, edges)
+
+    def project(self, size: int | None) -> "StepDensity":
+        """f_[k], the average of f over each of k = `size` equal bins."""
+        require_float64("averaging a density over bins")
+        size = _given(size, self)
+        return StepDensity(self.masses(np.arange(size + 1) / size))
+
+
+@eqx.filter_jit
+def _masses(density: AbstractDensity, edges: ArrayLike) -> Array:
+    cumulative = jax.lax.map(lambda x: density.cdf(x), edges, batch_size=4096)
+    return jnp.maximum(jnp.diff(cumulative), 0.0)
 
 
 @final
@@ -120,6 +158,39 @@ class StepDensity(AbstractDensity):
         values = integrand(jnp.where(used, bins * self.weights, 1.0))
         return jnp.sum(jnp.where(used, values, 0.0), axis=0) / self.bins
 
+    def bin_integrals(
+        self, integrand: Callable[[Array, Array], Array], nodes: int
+    ) -> Float[Array, " size"]:
+        """The integral of integrand(f(x), x) over each bin, by a Gauss-Legendre rule."""
+        places = jnp.arange(len(self.weights), dtype=self.weights.dtype)
+        places = jnp.expand_dims(places, range(1, self.weights.ndim))
+        size = self.size if self.bins is None else self.bins[None]
+        used = places < size
+        heights = jnp.where(used, size * self.weights, 1.0)
+
+        def add_node(total: Array, node: Array) -> tuple[Array, None]:
+            x = (jnp.where(used, places, 0.0) + node[0]) / size
+            return total + node[1] * integrand(heights, x), None
+
+        rule = jnp.asarray(np.transpose(legendre_rule(nodes)), places.dtype)
+        totals, _ = jax.lax.scan(add_node, jnp.zeros_like(heights), rule, unroll=min(nodes, 4))
+        return jnp.where(used, totals, 0.0) / size
+
+    def integrate_with_points(
+        self, integrand: Callable[[Array, Array], Array], nodes: int
+    ) -> Scalar:
+        return self.bin_integrals(integrand, nodes).sum(axis=0)
+
+    def project(self, size: int | None) -> "StepDensity":
+        own = len(self.weights)
+        if size is None or size == own:
+            return self
+        if self.bins is None and size % own == 0:
+            return StepDensity(jnp.repeat(self.weights * (own / size), size // own))
+        if self.bins is None and own % size == 0:
+            return StepDensity(self.weights.reshape(size, -1).sum(axis=1))
+        return super().project(size)
+
     def _against(self, antiderivative: Callable[[Array], Array]) -> Scalar:
         edges = jnp.minimum(jnp.arange(len(self.weights) + 1.0) / self.size, 1.0)
         return self.size * jnp.sum(self.weights * jnp.diff(antiderivative(edges)))
@@ -129,8 +200,10 @@ class StepDensity(AbstractDensity):
 
     def cdf(self, x: ArrayLike) -> Scalar:
         whole = self._bin_of(x)
-        before = jnp.cumulative_sum(self.weights, include_initial=True)[whole.astype(int)]
-        return before + self.weights[whole.astype(int)] * jnp.clip(x * self.size - whole, 0, 1)
+        # The barrier stops XLA from evaluating the gradient, slowly, while it compiles.
+        index = jax.lax.optimization_barrier(whole.astype(int))
+        before = jnp.cumulative_sum(self.weights, include_initial=True)[index]
+        return before + self.weights[index] * jnp.clip(x * self.size - whole, 0, 1)
 
     def haar_series(self, alpha: Real) -> Scalar:
         return self._against(lambda x: haar_antiderivative(alpha, x))

@@ -3,7 +3,7 @@
 from typing import final
 
 import equinox as eqx
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PyTree
 
 
 class AbstractStatistic(eqx.Module):
@@ -31,3 +31,10 @@ class Counts(AbstractStatistic):
     """The numbers of observations in equal bins of [0, 1], as floats."""
 
     counts: Float[Array, " size"]
+
+
+@final
+class Observations(AbstractStatistic):
+    """The data themselves: an array or a pytree of arrays, with a row for each observation."""
+
+    values: PyTree[Array]

@@ -2,6 +2,7 @@
 
 from typing import final
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 
@@ -9,11 +10,13 @@ from bvmjax.core import (
     AbstractFunctional,
     AbstractLinear,
     AbstractSequence,
+    Coefficients,
     PowerLaw,
     Quadratic,
     Real,
     Scalar,
 )
+from bvmjax.numerics.checks import require
 
 
 @final
@@ -38,11 +41,31 @@ class LinearSequence(AbstractLinear[AbstractSequence]):
         return parameter.inner(PowerLaw(self.decay))
 
 
-def recentring_shift(functional: AbstractFunctional, n: Real) -> Real:
+@final
+class Coefficient(AbstractLinear[AbstractSequence]):
+    """The coefficient at `index`, counted from 0."""
+
+    index: int = eqx.field(static=True)
+
+    def __check_init__(self) -> None:
+        require(0 <= self.index < 2**14, "index must be between 0 and 16383")
+
+    def __call__(self, parameter: AbstractSequence) -> Scalar:
+        return parameter.head(self.index + 1)[self.index]
+
+
+def recentring_shift(
+    functional: AbstractFunctional, n: Real, at: Coefficients | None = None
+) -> Real:
     """The second-order bias trace(psi^(2)) / n of a restricted functional in white noise.
 
     It is the 2 K_n / n of Theorem 3.1 for the squared norm, and 0 for a linear functional.
+    Any other functional needs the signal `at` which it is expanded.
     """
-    if not isinstance(functional, Quadratic):
+    if isinstance(functional, Quadratic):
+        return 2 * functional.square * functional.linear.size / n
+    if at is None:
         raise TypeError("recentring needs a linear or quadratic functional, restricted to a prior")
-    return 2 * functional.square * functional.linear.size / n
+    _, hessian = jax.linearize(jax.grad(lambda x: functional(Coefficients(x))), at.values)
+    zeros = jnp.zeros_like(at.values)
+    return jax.lax.map(lambda k: hessian(zeros.at[k].set(1.0))[k], jnp.arange(zeros.size)).sum() / n

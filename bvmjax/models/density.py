@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import final
 
 import equinox as eqx
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
@@ -13,6 +12,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from bvmjax.core import (
     AbstractDensity,
     AbstractExperiment,
+    AbstractGeometry,
     AbstractModel,
     Counts,
     Real,
@@ -21,6 +21,7 @@ from bvmjax.core import (
 )
 from bvmjax.numerics.checks import is_known, require
 from bvmjax.numerics.counts import LARGE_MEAN, large_multinomial, multinomial
+from bvmjax.numerics.roots import multinomial_root
 
 # From here the cells far outnumber the bins, and drawing their counts is the main cost.
 _MANY_SIZES = 32
@@ -68,10 +69,27 @@ class MultinomialExperiment(AbstractExperiment[BinnedSample]):
         return BinnedSample(draw(key, self.n, self.probabilities), self.sizes)
 
 
-@jax.jit
-def _cell_probabilities(density: AbstractDensity, edges: Array) -> Array:
-    cumulative = jax.lax.map(density.cdf, edges, batch_size=4096)
-    return jnp.maximum(jnp.diff(cumulative), 0.0)
+@final
+class DensityGeometry(AbstractGeometry):
+    """(4.1): the inner product is the covariance under f0, and W_n is the empirical process."""
+
+    def _centred(self, direction: Float[Array, " size"]) -> Float[Array, " size"]:
+        return direction - jnp.sum(self.centre.weights * direction)
+
+    def metric(self, direction: Float[Array, " size"]) -> Float[Array, " size"]:
+        return self.centre.weights * self._centred(direction)
+
+    def inner(self, first: Float[Array, " size"], second: Float[Array, " size"]) -> Scalar:
+        return jnp.sum(self._centred(first) * self.metric(second))
+
+    def representer(self, gradient: Float[Array, " size"]) -> Float[Array, " size"]:
+        return self._centred(gradient / self.centre.weights)
+
+    def scatter(self, noise: Float[Array, " size"]) -> Float[Array, " size"]:
+        return multinomial_root(self.centre.weights, noise)
+
+    def expected(self) -> tuple["Density", Counts]:
+        return self.model, Counts(self.n * self.centre.weights)
 
 
 @final
@@ -82,7 +100,7 @@ class Density(AbstractModel[StepDensity, BinnedSample, Counts]):
         self, parameter: AbstractDensity, n: Real, sizes: Sequence[int]
     ) -> MultinomialExperiment:
         sizes = tuple(sorted(set(sizes)))
-        probabilities = _cell_probabilities(parameter, common_edges(sizes))
+        probabilities = parameter.masses(common_edges(sizes))
         large = len(sizes) >= _MANY_SIZES and is_known(n * probabilities.min() >= LARGE_MEAN)
         return MultinomialExperiment(probabilities, jnp.asarray(n, float), sizes, large)
 
@@ -102,3 +120,15 @@ class Density(AbstractModel[StepDensity, BinnedSample, Counts]):
         seen = counts > 0
         ratio = jnp.where(seen, expected, 1.0) / jnp.where(seen, counts, 1.0)
         return jnp.sum(jnp.where(seen, counts * (jnp.log(ratio) - (ratio - 1)), -expected))
+
+    def log_density(self, parameter: AbstractDensity, observation: Scalar) -> Scalar:
+        """log f at one observation."""
+        return jnp.log(parameter(observation))
+
+    def geometry(
+        self, parameter: AbstractDensity, n: Real, size: int | None = None
+    ) -> DensityGeometry:
+        centre = parameter.project(size)
+        # An empty bin would divide 0 by 0. So little mass changes no sum.
+        least = jnp.finfo(centre.weights.dtype).tiny ** (1 / 3)
+        return DensityGeometry(self, StepDensity(centre.weights.clip(min=least), centre.bins), n)

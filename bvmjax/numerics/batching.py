@@ -6,10 +6,11 @@ from typing import TypeVar
 import jax
 from jaxtyping import Array
 
+Argument = TypeVar("Argument")
 Result = TypeVar("Result")
 
 
-def one_at_a_time(function: Callable[[Array], Result]) -> Callable[[Array], Result]:
+def one_at_a_time(function: Callable[[Argument], Result]) -> Callable[[Argument], Result]:
     """The function, which on a CPU `vmap` turns into a loop. It cannot be differentiated.
 
     There, batched FFTs and LAPACK calls wait for XLA's threads from within one of them. Once all
@@ -17,3 +18,11 @@ def one_at_a_time(function: Callable[[Array], Result]) -> Callable[[Array], Resu
     """
     looped = jax.custom_batching.sequential_vmap(function)
     return lambda x: jax.lax.platform_dependent(x, cpu=looped, default=function)
+
+
+def linear_one_at_a_time(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+    """The same for a linear map that keeps the shape. It has a gradient."""
+    transpose = one_at_a_time(lambda y: jax.vjp(function, y)[1](y)[0])
+    looped = jax.custom_vjp(one_at_a_time(function))
+    looped.defvjp(lambda x: (looped(x), None), lambda _, y: (transpose(y),))
+    return looped

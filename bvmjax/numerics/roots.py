@@ -25,8 +25,25 @@ def _eigh(matrix: Matrix) -> tuple[Vector, Matrix]:
 
 
 @one_at_a_time
-def _inverse_cholesky(matrix: Matrix) -> Matrix:
+def inverse_cholesky(matrix: Matrix) -> Matrix:
+    """The inverse of the lower Cholesky factor."""
     return solve_triangular(jnp.linalg.cholesky(matrix), jnp.eye(len(matrix)), lower=True)
+
+
+def symmetric_eigenvectors(matrix: Matrix) -> tuple[Vector, Vector, Matrix]:
+    """The scales s that give s M s a unit diagonal, and that matrix's eigenvalues and vectors.
+
+    So scaled, coordinates of very different widths keep their digits.
+    """
+    diagonal = jnp.abs(jnp.diag(matrix))
+    scale = jax.lax.rsqrt(jnp.where(diagonal > 0, diagonal, 1.0))
+    return scale, *_eigh(matrix * jnp.outer(scale, scale))
+
+
+def multinomial_root(probabilities: Vector, z: Vector) -> Vector:
+    """T z, for the covariance diag(p) - p p'."""
+    scaled = jnp.sqrt(probabilities) * z
+    return scaled - probabilities * scaled.sum()
 
 
 class AbstractRoot(eqx.Module):
@@ -60,10 +77,7 @@ class DenseRoot(AbstractRoot):
 
     def __init__(self, precision: Matrix) -> None:
         precision = jnp.where(jnp.isfinite(precision).all(), precision, jnp.eye(len(precision)))
-        # Scaled to a unit diagonal, coordinates of very different widths keep their digits.
-        diagonal = jnp.abs(jnp.diag(precision))
-        scale = jax.lax.rsqrt(jnp.where(diagonal > 0, diagonal, 1.0))
-        values, vectors = _eigh(precision * jnp.outer(scale, scale))
+        scale, values, vectors = symmetric_eigenvectors(precision)
         values = jnp.where(jnp.abs(values) > 1e-14, jnp.abs(values), 1.0)
         self.matrix = vectors * jnp.outer(scale, jax.lax.rsqrt(values))
 
@@ -101,7 +115,7 @@ class FactorRoot(AbstractProcessRoot):
         centred = factor.T - (expected @ factor)[:, None] / expected.sum()
         information = (centred * expected[None]) @ centred.T
         self.expected = expected
-        self.transpose = _inverse_cholesky(jnp.eye(len(information)) + information)
+        self.transpose = inverse_cholesky(jnp.eye(len(information)) + information)
         self.product = (self.transpose @ centred).astype(jnp.float32)
 
     def __call__(self, z: Vector) -> Vector:

@@ -6,6 +6,7 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import digamma
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core import (
@@ -14,6 +15,7 @@ from bvmjax.core import (
     AbstractIntegral,
     AbstractPosterior,
     Counts,
+    Integral,
     Quadratic,
     Real,
     Scalar,
@@ -68,7 +70,19 @@ class DirichletPosterior(AbstractPosterior[StepDensity]):
         if isinstance(functional, AbstractIntegral):
             integrand = functional.integrand
             return separable_cumulants(self.concentration, lambda w: integrand(size * w) / size)
+        if isinstance(functional, Integral):
+
+            def terms(weights: Array) -> Array:
+                density = StepDensity(weights, self.bins)
+                return density.bin_integrals(functional.integrand, functional.nodes)
+
+            return separable_cumulants(self.concentration, jax.vmap(terms))
         raise TypeError(f"{type(functional).__name__} has no known cumulants; use draws")
+
+    def moments(self) -> tuple[Array, Array]:
+        """The weights are independent Gamma variables over their total."""
+        concentration = jnp.where(self.concentration > 0, self.concentration, 1.0)
+        return jax.jvp(digamma, (concentration,), (jnp.ones_like(concentration),))
 
 
 @final

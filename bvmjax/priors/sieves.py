@@ -4,6 +4,7 @@ For k up to `size`, the f_k / sigma_k are independent with a density phi, and si
 k^-decay. Later coefficients are 0.
 """
 
+import abc
 import math
 from typing import ClassVar, final
 
@@ -61,11 +62,20 @@ class SievePosterior(AbstractPosterior[Coefficients]):
             raise TypeError(f"{type(functional).__name__} has no known cumulants; use draws")
         return self.coordinates.cumulants_of_sum(functional.linear, functional.square), 0.0
 
+    def moments(self) -> tuple[Vector, Vector]:
+        ones = jnp.ones_like(jax.tree.leaves(self.coordinates)[0])
+        mean, variance, *_ = self.coordinates.cumulants(ones, 0.0)
+        return mean, variance
+
 
 class AbstractSieve(AbstractConjugatePrior[Coefficients, GaussianCoordinates]):
     """A sieve prior whose `scales` are the sigma_k."""
 
     scales: eqx.AbstractVar[Vector]
+
+    @abc.abstractmethod
+    def update(self, statistic: GaussianCoordinates) -> SievePosterior:
+        """The posterior."""
 
     @property
     def size(self) -> int:

@@ -6,7 +6,7 @@ from bvmjax.samplers.chains import AbstractChain
 from bvmjax.samplers.exact import Exact
 from bvmjax.samplers.hamiltonian import Hmc, Nuts
 from bvmjax.samplers.independence import Independence
-from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, restrict
+from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample, restrict
 
 __all__ = [
     "AbstractChain",
@@ -18,6 +18,7 @@ __all__ = [
     "Independence",
     "Inference",
     "Nuts",
+    "Sample",
     "calibrate",
     "restrict",
 ]

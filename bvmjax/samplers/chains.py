@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -21,22 +21,33 @@ from bvmjax.core import (
     Draws,
     Scalar,
 )
-from bvmjax.numerics.checks import require
+from bvmjax.numerics.checks import require, require_float64
 from bvmjax.priors import Brownian
 from bvmjax.samplers import laplace
 from bvmjax.samplers.diagnostics import measure
-from bvmjax.samplers.interface import AbstractSampler, Cost, Inference
+from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample
 from bvmjax.samplers.targets import AbstractTarget, in_laplace_coordinates
 
 CHAINS = 2
 # Chains start from the Laplace approximation, and forget it in this many draws.
 BURN_IN = 12
 LEAST_EFFECTIVE_SHARE = 0.4
+_LEAST_WORST_SHARE = 0.1
 _MIN_DRAWS = 100
 _MAX_DIVERGENT_SHARE = 0.001
 
 Evaluate = Callable[[Float[Array, " dimension"]], Float[Array, " functionals"]]
-Run = tuple[Float[Array, "chains length functionals"], Bool[Array, ""], dict[str, Scalar]]
+
+
+class Run(NamedTuple):
+    """The functionals along the chains, and whether the method's own check passes."""
+
+    values: Float[Array, "chains length functionals"]
+    sound: Bool[Array, ""]
+    counts: dict[str, Scalar]
+    """`divergences`, `gradients` and `acceptance`."""
+    last: Float[Array, " dimension"]
+    """Where the first chain ended."""
 
 
 class AbstractChain(AbstractSampler):
@@ -62,10 +73,7 @@ class AbstractChain(AbstractSampler):
     def run(
         self, key: PRNGKeyArray, target: AbstractTarget, evaluate: Evaluate, start: laplace.Laplace
     ) -> Run:
-        """The functionals along the chains, whether the method's own check passes, and counts.
-
-        These are `divergences`, `gradients` and `acceptance`.
-        """
+        """Run the chains, and keep what `evaluate` makes of each draw."""
 
     def fitted(self, model: AbstractModel, prior: AbstractPrior, pilot: AbstractStatistic) -> Self:
         if not isinstance(prior, AbstractFixedPrior) or laplace.has_independent_coordinates(
@@ -82,31 +90,63 @@ class AbstractChain(AbstractSampler):
         statistic: AbstractStatistic,
         functionals: Sequence[AbstractFunctional],
     ) -> list[Inference]:
-        if not isinstance(prior, AbstractFixedPrior):
-            raise TypeError("a Markov chain needs a prior of fixed dimension; use Exact")
+        prior = _fixed(prior)
         if prior.dimension == 0:
             only = prior.decode(jnp.zeros(0))
             points = [Draws(jnp.full(self.draws, functional(only))) for functional in functionals]
-            return [Inference(point, jnp.array(True), {}) for point in points]
+            return [Inference(point, jnp.array(True), {}, only) for point in points]
 
-        if self.shared is None:
-            own = laplace.approximate(model, prior, jax.tree.map(lambda x: x[None], statistic))
-        else:
-            own = laplace.recentre(self.shared, laplace.log_posterior(model, prior, statistic))
-        target = in_laplace_coordinates(model, prior, statistic, own)
+        target, own = self._target(model, prior, statistic)
 
         def evaluate(z: Array) -> Array:
             parameter = target.decode(z)
             return jnp.stack([functional(parameter) for functional in functionals])
 
-        values, sound, counts = self.run(key, target, evaluate, own)
+        values, sound, counts, last = self.run(key, target, evaluate, own)
         judged = (
             self.diagnose(values[..., i], counts["divergences"]) for i in range(len(functionals))
         )
+        last_draw = target.decode(last)
         return [
-            Inference(each.marginal, each.reliable & sound, each.diagnostics | counts)
+            Inference(each.marginal, each.reliable & sound, each.diagnostics | counts, last_draw)
             for each in judged
         ]
+
+    def sample(
+        self,
+        key: PRNGKeyArray,
+        model: AbstractModel,
+        prior: AbstractPrior,
+        statistic: AbstractStatistic,
+    ) -> Sample:
+        """The diagnostics are the worst of any coordinate, so their limits are wider."""
+        require_float64("computing a posterior")
+        prior = _fixed(prior)
+        require(prior.dimension > 0, "this prior has no free coordinate; use Exact")
+        target, own = self._target(model, prior, statistic)
+        path, sound, counts, _ = self.run(key, target, lambda z: z.astype(float), own)
+        each = jax.lax.map(measure, jnp.moveaxis(path, -1, 0))
+        worst = {name: x.max() if name == "r_hat" else x.min() for name, x in each.items()}
+        reliable = (
+            sound
+            & (worst["ess_tail"] >= _LEAST_WORST_SHARE * self.draws)
+            & (worst["r_hat"] < 1 + max(0.05, 30 / self.draws))
+            & self._few_divergences(counts["divergences"])
+        )
+        draws = jax.vmap(lambda z: target.decode(z), out_axes=-1)(path.reshape(-1, prior.dimension))
+        return Sample(draws, reliable, worst | counts, CHAINS)
+
+    def _target(
+        self, model: AbstractModel, prior: AbstractFixedPrior, statistic: AbstractStatistic
+    ) -> tuple[AbstractTarget, laplace.Laplace]:
+        if self.shared is None:
+            own = laplace.approximate(model, prior, laplace.alone(statistic))
+        else:
+            own = laplace.recentre(self.shared, laplace.log_posterior(model, prior, statistic))
+        return in_laplace_coordinates(model, prior, statistic, own), own
+
+    def _few_divergences(self, divergences: Scalar) -> Bool[Array, ""]:
+        return divergences <= _MAX_DIVERGENT_SHARE * CHAINS * self.length * self.thinning
 
     def diagnose(self, chains: Float[Array, "chains length"], divergences: Scalar) -> Inference:
         """Judge the draws of one functional.
@@ -118,7 +158,7 @@ class AbstractChain(AbstractSampler):
         reliable = (
             (measures["ess_tail"] >= LEAST_EFFECTIVE_SHARE * self.draws)
             & (measures["r_hat"] < 1 + max(0.01, 10 / self.draws))
-            & (divergences <= _MAX_DIVERGENT_SHARE * chains.size * self.thinning)
+            & self._few_divergences(divergences)
         )
         return Inference(Draws(chains.ravel(), measures["ess_tail"]), reliable, measures)
 
@@ -137,7 +177,15 @@ class AbstractChain(AbstractSampler):
             nanoseconds=self.draws * self.thinning * evaluations * (500 + 15 * size + matrix / 50)
             + own_matrix * size,
             shared_bytes=4 * (matrix - own_matrix),
+            likelihoods=self.draws * self.thinning * evaluations,
+            likelihoods_at_once=vectors // 10,
         )
 
 
-_approximate = jax.jit(laplace.approximate)
+def _fixed(prior: AbstractPrior) -> AbstractFixedPrior:
+    if not isinstance(prior, AbstractFixedPrior):
+        raise TypeError("a Markov chain needs a prior of fixed dimension; use Exact")
+    return prior
+
+
+_approximate = eqx.filter_jit(laplace.approximate)

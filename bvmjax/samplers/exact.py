@@ -10,10 +10,10 @@ import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
 from bvmjax.core import AbstractFunctional, AbstractModel, AbstractPrior, AbstractStatistic, Draws
-from bvmjax.numerics.checks import require
+from bvmjax.numerics.checks import require, require_float64
 from bvmjax.priors import RandomSize
 from bvmjax.samplers import mixtures
-from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, conjugate
+from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample, conjugate
 
 _LANES = 32
 
@@ -72,6 +72,22 @@ class Exact(AbstractSampler):
         values = jax.lax.map(draw_block, jax.random.split(key, blocks))
         marginals = [Draws(value.ravel()[: self.draws]) for value in values]
         return [Inference(marginal, jnp.array(True), diagnostics) for marginal in marginals]
+
+    def sample(
+        self,
+        key: PRNGKeyArray,
+        model: AbstractModel,
+        prior: AbstractPrior,
+        statistic: AbstractStatistic,
+    ) -> Sample:
+        require_float64("computing a posterior")
+        diagnostics = {"ess_tail": jnp.asarray(self.draws, float)}
+        if not isinstance(prior, RandomSize):
+            parameters = conjugate(prior).update(statistic).sample(key, self.draws)
+            return Sample(parameters, jnp.array(True), diagnostics)
+        probabilities = prior.size_posterior(statistic)
+        parameters = mixtures.draw_parameters(key, prior, statistic, probabilities, self.draws)
+        return Sample(parameters, mixtures.within_range(prior, probabilities), diagnostics)
 
     def cost(self, prior: AbstractPrior, functionals: int) -> Cost:
         if isinstance(prior, RandomSize):

@@ -63,12 +63,12 @@ class AbstractHamiltonian(AbstractChain):
         self, key: PRNGKeyArray, target: AbstractTarget, evaluate: Evaluate, start: Laplace
     ) -> Run:
         with standard_promotion():
-            values, totals, step_size = jax.vmap(
+            values, totals, step_size, last = jax.vmap(
                 lambda key: self._chain(key, target, evaluate, start.centre.size)
             )(jax.random.split(key, CHAINS))
         divergences, gradients, accepted = totals.sum(axis=0)
         # Only a warm-up can make up for a start that is not in the posterior.
-        return (
+        return Run(
             values,
             start.converged | (self.warm_up > 0),
             {
@@ -77,11 +77,12 @@ class AbstractHamiltonian(AbstractChain):
                 "acceptance": accepted / (CHAINS * self.length * self.thinning),
                 "step_size": step_size.mean(),
             },
+            last[0],
         )
 
     def _chain(
         self, key: PRNGKeyArray, target: AbstractTarget, evaluate: Evaluate, dimension: int
-    ) -> tuple[Array, Array, Scalar]:
+    ) -> tuple[Array, Array, Scalar, Array]:
         # Only studies that use BlackJAX pay for its import. Threads race if they name a submodule.
         import blackjax
 
@@ -123,8 +124,8 @@ class AbstractHamiltonian(AbstractChain):
         state = blackjax.hmc.init(standard_normal(start_key, (dimension,)), log_density)
         step_size = jnp.asarray(self.step_size, float)
         start = (state, step_size, start_tuning(step_size), jnp.zeros(3))
-        (_, step_size, _, totals), values = jax.lax.scan(draw, start, jnp.arange(self.length))
-        return values, totals, step_size
+        (state, step_size, _, totals), values = jax.lax.scan(draw, start, jnp.arange(self.length))
+        return values, totals, step_size, state.position
 
 
 @final

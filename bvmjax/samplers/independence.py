@@ -66,17 +66,29 @@ class Independence(AbstractChain):
         centre_key, rounds_key = jax.random.split(key)
         centre = self._centre(centre_key, target, dimension)
 
-        def weigh(u: Array) -> tuple[Scalar, Array]:
+        def displace(u: Array) -> tuple[Array, Array]:
             stretch = bend * u**2
-            shift = centre + stretch * u
+            return stretch, centre + stretch * u
+
+        def weigh(u: Array) -> tuple[Scalar, Array]:
+            stretch, shift = displace(u)
             z = u + shift
             # The standard normal density at z, over the density of the proposal.
             log_ratio = jnp.log1p(3 * stretch) - shift * (u + shift / 2)
             return target.remainder(z) + log_ratio.sum().astype(float), evaluate(z)
 
+        def keys_of(index: Array) -> tuple[PRNGKeyArray, PRNGKeyArray]:
+            """A round's keys for its blocks of proposals, and for its decisions."""
+            proposal_key, decision_key = jax.random.split(jax.random.fold_in(rounds_key, index))
+            blocks = math.ceil(CHAINS * steps / block_size)
+            return jax.random.split(proposal_key, blocks), decision_key
+
+        def words(block_key: PRNGKeyArray) -> Array:
+            return jnp.concatenate(word_pairs(block_key, (block_size // 2, dimension)))
+
         def propose(block_key: PRNGKeyArray) -> tuple[Array, Array]:
-            words = jnp.concatenate(word_pairs(block_key, (block_size // 2, dimension)))
-            return jax.vmap(weigh)(jax.lax.optimization_barrier(normal_from_words(words)))
+            normals = normal_from_words(words(block_key))
+            return jax.vmap(weigh)(jax.lax.optimization_barrier(normals))
 
         def decide(current: tuple, proposal: tuple) -> tuple[tuple, tuple]:
             log_weight, values, threshold = proposal
@@ -89,9 +101,8 @@ class Independence(AbstractChain):
 
         # Proposals do not depend on the state, so a round of them is weighed before any decision.
         def add_round(index: Array, carry: tuple) -> tuple:
-            state, kept, accepted, heaviest, total = carry
-            proposal_key, decision_key = jax.random.split(jax.random.fold_in(rounds_key, index))
-            blocks = jax.random.split(proposal_key, math.ceil(CHAINS * steps / block_size))
+            state, kept, accepted, heaviest, total, latest = carry
+            blocks, decision_key = keys_of(index)
             log_weights, values = (
                 x.reshape(-1, CHAINS, *x.shape[2:])[:steps] for x in jax.lax.map(propose, blocks)
             )
@@ -104,15 +115,21 @@ class Independence(AbstractChain):
             kept = jnp.where((rounds == index)[:, None, None], path[times], kept)
             heaviest = jnp.maximum(heaviest, log_weights.max())
             total = jnp.logaddexp(total, jax.nn.logsumexp(log_weights))
-            return state, kept, accepted + moves.mean(dtype=float), heaviest, total
+            latest = jnp.where(moves[:, 0], index * steps + jnp.arange(steps), latest).max()
+            return state, kept, accepted + moves.mean(dtype=float), heaviest, total, latest
 
         (functionals,) = jax.eval_shape(evaluate, bend).shape
         nothing = jnp.full((self.length, CHAINS, functionals), jnp.nan)
-        first = ((jnp.full(CHAINS, -jnp.inf), nothing[0]), nothing, 0.0, -jnp.inf, -jnp.inf)
-        _, kept, accepted, heaviest, total = jax.lax.fori_loop(0, self.thinning, add_round, first)
+        first = ((jnp.full(CHAINS, -jnp.inf), nothing[0]), nothing, 0.0, -jnp.inf, -jnp.inf, 0)
+        _, kept, accepted, heaviest, total, latest = jax.lax.fori_loop(
+            0, self.thinning, add_round, first
+        )
+        # Proposals are not kept, so the last one that the first chain took is drawn again.
+        block, row = jnp.divmod(CHAINS * (latest % steps), block_size)
+        last = normal_from_words(words(keys_of(latest // steps)[0][block])[row])
         usual_share = _USUAL_WEIGHT / (CHAINS * steps * self.thinning)
         explored = jnp.exp(heaviest - total) < usual_share + _MOST_UNSEEN_MASS
-        return (
+        return Run(
             kept.swapaxes(0, 1),
             explored & start.converged,
             {
@@ -121,6 +138,7 @@ class Independence(AbstractChain):
                 "gradients": jnp.asarray(CHAINS * self.length * self.thinning / 2, float),
                 "acceptance": accepted / self.thinning,
             },
+            last + displace(last)[1],
         )
 
     def cost(self, prior: AbstractPrior, functionals: int) -> Cost:

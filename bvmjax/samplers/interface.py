@@ -1,8 +1,9 @@
 """The interface that all routes to the posterior share."""
 
 import abc
+import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple, Self, final
+from typing import Any, NamedTuple, Self, final
 
 import equinox as eqx
 import jax
@@ -19,6 +20,7 @@ from bvmjax.core import (
     AbstractStatistic,
     Scalar,
 )
+from bvmjax.core.forms import as_functional
 from bvmjax.numerics.checks import require_float64
 
 
@@ -29,12 +31,24 @@ class Inference(eqx.Module):
     marginal: AbstractMarginal
     reliable: Bool[Array, ""]
     diagnostics: dict[str, Scalar]
+    last_draw: Any = None
+    """The parameter at which a Markov chain ended."""
+
+
+@final
+class Sample(eqx.Module):
+    """Posterior draws of the parameter, stacked on a last axis, one chain after another."""
+
+    parameters: Any
+    reliable: Bool[Array, ""]
+    diagnostics: dict[str, Scalar]
+    chains: int = eqx.field(static=True, default=1)
 
 
 def _unreliable_unless_finite(inference: Inference) -> Inference:
     marginal = inference.marginal
     finite = jnp.isfinite(marginal.mean) & jnp.isfinite(marginal.sd)
-    return Inference(marginal, inference.reliable & finite, inference.diagnostics)
+    return dataclasses.replace(inference, reliable=inference.reliable & finite)
 
 
 class Cost(NamedTuple):
@@ -44,10 +58,13 @@ class Cost(NamedTuple):
     nanoseconds: float
     shared_bytes: int = 0
     """What a whole batch reads at each step."""
+    likelihoods: float = 0.0
+    """How often the likelihood is evaluated."""
+    likelihoods_at_once: int = 0
 
     def plus(self, bytes: int, nanoseconds: float) -> "Cost":
         """The cost with further needs."""
-        return Cost(self.bytes + bytes, self.nanoseconds + nanoseconds, self.shared_bytes)
+        return self._replace(bytes=self.bytes + bytes, nanoseconds=self.nanoseconds + nanoseconds)
 
 
 class AbstractSampler(eqx.Module):
@@ -63,9 +80,10 @@ class AbstractSampler(eqx.Module):
         statistic: AbstractStatistic,
         functionals: Sequence[AbstractFunctional],
     ) -> list[Inference]:
-        """The posterior of each functional. No draw of the parameter is kept."""
+        """The posterior of each functional. The draws of the parameter are not kept."""
         require_float64("computing a posterior")
-        inferences = self.infer(key, model, prior, statistic, restrict(prior, functionals))
+        restricted = restrict(prior, list(map(as_functional, functionals)))
+        inferences = self.infer(key, model, prior, statistic, restricted)
         return list(map(_unreliable_unless_finite, inferences))
 
     @abc.abstractmethod
@@ -78,6 +96,16 @@ class AbstractSampler(eqx.Module):
         functionals: Sequence[AbstractFunctional],
     ) -> list[Inference]:
         """The same for restricted functionals, with `reliable` from the route's own checks."""
+
+    def sample(
+        self,
+        key: PRNGKeyArray,
+        model: AbstractModel,
+        prior: AbstractPrior,
+        statistic: AbstractStatistic,
+    ) -> Sample:
+        """Draws of the parameter itself. They take memory for all its coordinates."""
+        raise TypeError(f"{type(self).__name__} makes no draws; use Exact or Nuts")
 
     def fitted(self, model: AbstractModel, prior: AbstractPrior, pilot: AbstractStatistic) -> Self:
         """A sampler that is faster on data like the `pilot`, whose statistics are stacked."""
@@ -95,9 +123,13 @@ def restrict(
     """The functionals on the prior's parameters. Done before a loop, it saves work inside."""
     if not isinstance(prior, AbstractFixedPrior):
         return list(functionals)
-    shapes = jax.eval_shape(lambda: prior.decode(jnp.zeros(prior.dimension)))
-    template = jax.tree.map(jnp.zeros_like, shapes)
+    template = jax.tree.map(jnp.zeros_like, parameter_shape(prior))
     return [functional.restrict(template) for functional in functionals]
+
+
+def parameter_shape(prior: AbstractFixedPrior) -> Any:
+    """The prior's parameter, with shapes and types in place of its arrays."""
+    return jax.eval_shape(lambda: prior.decode(jnp.zeros(prior.dimension)))
 
 
 def conjugate(prior: AbstractPrior) -> AbstractConjugatePrior:

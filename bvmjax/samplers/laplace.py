@@ -1,7 +1,7 @@
 """Laplace approximations: where a posterior lies, and the root of its covariance."""
 
 from collections.abc import Callable
-from typing import final
+from typing import Any, final
 
 import equinox as eqx
 import jax
@@ -44,6 +44,11 @@ def log_posterior(
 def has_independent_coordinates(model: AbstractModel, prior: AbstractPrior) -> bool:
     """Whether the posterior is known to be a product, so that it needs no matrix."""
     return isinstance(model, Density | WhiteNoise) and isinstance(prior, AbstractConjugatePrior)
+
+
+def alone(statistic: Any) -> Any:
+    """A stack of one statistic."""
+    return jax.tree.map(lambda x: jnp.asarray(x)[None], statistic)
 
 
 def approximate(

@@ -2,14 +2,22 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from bvmjax.core import AbstractFunctional, AbstractStatistic, CornishFisher, Mixture, Scalar
+from bvmjax.core import (
+    AbstractFunctional,
+    AbstractPosterior,
+    AbstractStatistic,
+    CornishFisher,
+    Mixture,
+    Scalar,
+)
 from bvmjax.numerics.variates import open_uniform
 from bvmjax.priors import RandomSize
 from bvmjax.samplers.interface import Cost, Inference
@@ -45,18 +53,23 @@ class Window(NamedTuple):
         )
 
 
-@jax.jit
+@eqx.filter_jit
 def _size_posteriors(prior: RandomSize, statistics: AbstractStatistic) -> Array:
     return jax.lax.map(prior.size_posterior, statistics)
+
+
+def within_range(prior: RandomSize, probabilities: Float[Array, " sizes"]) -> Bool[Array, ""]:
+    """Whether the posterior of the size dies away before the prior's range ends."""
+    return prior.mass_at_cut(probabilities) < NEGLIGIBLE_MASS
 
 
 def with_sizes(
     inference: Inference, prior: RandomSize, probabilities: Float[Array, " sizes"]
 ) -> Inference:
-    """Add the posterior of the size, which must die away before the prior's range ends."""
+    """Add the posterior of the size, and its check."""
     return Inference(
         inference.marginal,
-        inference.reliable & (prior.mass_at_cut(probabilities) < NEGLIGIBLE_MASS),
+        inference.reliable & within_range(prior, probabilities),
         inference.diagnostics | {"size_probabilities": probabilities},
     )
 
@@ -135,3 +148,31 @@ def draw(
     _, values = jax.lax.while_loop(lambda state: state[0] < ends[-1], add_block, start)
     fits = jnp.all((counts == 0) | (np.array(prior.sizes) <= width))
     return values[:, :draws], fits & jnp.isfinite(cumulative[-1])
+
+
+def given_drawn_size(
+    key: PRNGKeyArray,
+    prior: RandomSize,
+    statistic: AbstractStatistic,
+    probabilities: Float[Array, " sizes"],
+) -> AbstractPosterior:
+    """The posterior given one draw of the size."""
+    index = jax.random.categorical(key, jnp.log(probabilities))
+    return prior.given(statistic, index, prior.sizes[-1])[0]
+
+
+def draw_parameters(
+    key: PRNGKeyArray,
+    prior: RandomSize,
+    statistic: AbstractStatistic,
+    probabilities: Float[Array, " sizes"],
+    draws: int,
+) -> Any:
+    """Independent draws of the parameter on a last axis, padded to the prior's largest size."""
+
+    def one(draw_key: PRNGKeyArray) -> Any:
+        size_key, parameter_key = jax.random.split(draw_key)
+        posterior = given_drawn_size(size_key, prior, statistic, probabilities)
+        return jax.tree.map(lambda x: x[..., 0], posterior.sample(parameter_key, 1))
+
+    return jax.vmap(one, out_axes=-1)(jax.random.split(key, draws))

@@ -4,7 +4,9 @@ import functools
 import math
 import threading
 from collections.abc import Hashable
+from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -12,8 +14,9 @@ from jaxtyping import Array, PRNGKeyArray, UInt32
 
 from bvmjax.core import AbstractStatistic
 from bvmjax.samplers import AbstractSampler
+from bvmjax.study.compiling import Frozen
 from bvmjax.study.device import Device
-from bvmjax.study.replicate import Cell, replicate
+from bvmjax.study.replicate import Cell, replicate_all
 
 _LEAST_REPLICATIONS_PER_CALL = 2048
 # No limit on a batch is lower, so that small studies, pilots and retries share a shape on a CPU.
@@ -37,7 +40,7 @@ def replicate_batches(
     # jit lets the shapes and the loop share one trace.
     @jax.jit
     def run_batch(row: Array) -> dict[str, Array]:
-        return jax.vmap(lambda index: replicate(jax.random.fold_in(key, index), cell, sampler))(row)
+        return replicate_all(key, cell, sampler, row)
 
     def store_batch(step: Array, results: dict[str, Array]) -> dict[str, Array]:
         batch = run_batch(indices[step])
@@ -48,7 +51,7 @@ def replicate_batches(
     return jax.lax.fori_loop(0, used_steps, store_batch, empty)
 
 
-@functools.partial(jax.jit, static_argnames="count")
+@eqx.filter_jit
 def simulate_statistics(key: PRNGKeyArray, cell: Cell, count: int) -> AbstractStatistic:
     """The statistics of `count` data sets, stacked on a first axis."""
     return jax.lax.map(lambda each: cell.simulate(each)[0], jax.random.split(key, count))
@@ -56,14 +59,17 @@ def simulate_statistics(key: PRNGKeyArray, cell: Cell, count: int) -> AbstractSt
 
 @functools.cache
 def _jitted(**compiler_options: int | str) -> jax.stages.Wrapped:
-    return jax.jit(replicate_batches, compiler_options=compiler_options)
+    def thawed(key: PRNGKeyArray, cell: Frozen, *rest: Any) -> dict[str, Array]:
+        return replicate_batches(key, cell.thaw(), *rest)
+
+    return jax.jit(thawed, compiler_options=compiler_options)
 
 
 class Kernel:
     """One route for one cell, compiled on first use, for up to about `most` replications."""
 
     def __init__(self, cell: Cell, sampler: AbstractSampler, device: Device, most: int) -> None:
-        self.cell, self.sampler = cell, sampler
+        self._cell, self.sampler = Frozen(cell), sampler
         self.cost = cell.cost(sampler)
         self.batch_size = min(device.batch_size(self.cost), max(most, _SMALL_BATCH))
         self._shape = (math.ceil(_LEAST_REPLICATIONS_PER_CALL / self.batch_size), self.batch_size)
@@ -73,7 +79,7 @@ class Kernel:
     def compiled(self, key: PRNGKeyArray) -> jax.stages.Compiled:
         """The executable."""
         if self._compiled is None:
-            arguments = (key, self.cell, self.sampler, np.zeros(self._shape, np.uint32), 0)
+            arguments = (key, self._cell, self.sampler, np.zeros(self._shape, np.uint32), 0)
             leaves, structure = jax.tree.flatten(arguments)
             shape = (structure, tuple(map(np.shape, leaves)))
             with _COMPILATION_LOCKS.setdefault(shape, threading.Lock()):
@@ -92,7 +98,7 @@ class Kernel:
         padding = math.prod(self._shape) - indices.size
         padded = np.pad(indices.astype(np.uint32), (0, padding), "edge").reshape(self._shape)
         used_steps = math.ceil(indices.size / self.batch_size)
-        results = self.compiled(key)(key, self.cell, self.sampler, padded, used_steps)
+        results = self.compiled(key)(key, self._cell, self.sampler, padded, used_steps)
         return {
             name: values.reshape(-1, *values.shape[2:])[: indices.size]
             for name, values in jax.device_get(results).items()

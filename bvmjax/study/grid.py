@@ -6,7 +6,9 @@ A grid flattens what passes, and folds the frequencies that it cannot hold onto 
 """
 
 from collections.abc import Iterator
+from typing import Any
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +18,7 @@ from scipy import fft, special
 from bvmjax.core import AbstractFunctional, StepDensity
 from bvmjax.priors.covariances import Covariance, evaluate
 from bvmjax.study.errors import StudyError
-from bvmjax.study.resolutions import CellMasses
+from bvmjax.study.resolutions import Resolutions
 
 # Errors in a posterior mean, in standard deviations. The aim is below the Monte Carlo error of
 # 1,000 draws. The limit, for the largest grid, costs a 95% interval 0.001 of its coverage.
@@ -64,12 +66,12 @@ def _unresolved_noise(local_covariance: np.ndarray, levels: np.ndarray) -> np.nd
     return _passed(last, levels) * frequencies * (2 - 1 / power) / np.sinc(1 / power) / levels
 
 
-@jax.jit
-def _values(functionals: list[AbstractFunctional], weights: Array) -> Array:
+@eqx.filter_jit
+def _values(functionals: list[AbstractFunctional], weights: Any) -> Array:
     return jnp.stack([functional(StepDensity(weights)) for functional in functionals])
 
 
-_gradients = jax.jit(jax.jacrev(_values, argnums=1))
+_gradients = eqx.filter_jit(jax.jacrev(_values, argnums=1))
 
 
 def _errors(
@@ -120,7 +122,7 @@ def _errors(
 def default_grid(
     covariance: Covariance,
     largest: int,
-    truth: CellMasses,
+    truth: Resolutions,
     functionals: list[AbstractFunctional],
     n: int,
 ) -> int:

@@ -5,11 +5,14 @@ a mistake in a key is reported before JAX loads.
 """
 
 import pkgutil
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
     BeforeValidator,
+    ConfigDict,
     Field,
+    JsonValue,
     SerializeAsAny,
     StrictBool,
     create_model,
@@ -17,15 +20,15 @@ from pydantic import (
 )
 
 from bvmjax.study.errors import unknown
-from bvmjax.study.fields import Real, Table, fold_keys
+from bvmjax.study.fields import Real, Table, Whole, fold_keys
 from bvmjax.study.rules import Concentration, ConcentrationRule, Size
-from bvmjax.study.user_code import UserFunction
+from bvmjax.study.user_code import UserObject, is_object
 
 
 class Kind(Table):
     """One entry `{ kind = "...", ... }`."""
 
-    target: ClassVar[str]
+    stands_for: ClassVar[str]
     fits: ClassVar[str]
     """The kind of the model that it belongs to."""
 
@@ -38,12 +41,12 @@ class Kind(Table):
 
     @property
     def structure(self) -> str:
-        """Of a prior: "conjugate", "random" if its size is, or "process"."""
+        """Of a prior: "conjugate", "random" if its size is, "process" or "general"."""
         return "process" if "grid" in type(self).model_fields else "conjugate"
 
     def builder(self) -> Any:
         """The class."""
-        return pkgutil.resolve_name(f"bvmjax.{self.target}")
+        return pkgutil.resolve_name(f"bvmjax.{self.stands_for}")
 
     def build(self) -> Any:
         """The object, for a kind whose keys hold no rules."""
@@ -78,13 +81,41 @@ class Sized(Kind):
         return "random" if self.size is None else "conjugate"
 
 
+class Python(Kind):
+    """The user's object. Every other key is an argument of it, and keeps its letter case."""
+
+    model_config = ConfigDict(extra="allow")
+    __pydantic_extra__: dict[str, JsonValue]
+    fits: ClassVar[str] = "python"
+
+    target: UserObject
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> dict[str, Any]:
+        return {k.lower() if k.lower() in cls.model_fields else k: v for k, v in value.items()}
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """Those keys."""
+        return dict(self.model_extra or {})
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        return {"target": self.target}
+
+    @property
+    def structure(self) -> str:
+        return "general"
+
+
 def _kind(fits: str, target: str, base: type[Kind] = Kind, **keys: Any) -> type[Kind]:
     fields: dict[str, Any] = {
         key: declared if isinstance(declared, tuple) else (declared, ...)
         for key, declared in keys.items()
     }
     kind = create_model(target.partition(":")[2], __base__=base, **fields)
-    kind.fits, kind.target = fits, target
+    kind.fits, kind.stands_for = fits, target
     return kind
 
 
@@ -98,22 +129,29 @@ KINDS: dict[str, dict[str, type[Kind]]] = {
     "model": {
         "white_noise": _kind("white_noise", "models:WhiteNoise"),
         "density": _kind("density", "models:Density"),
+        "python": Python,
     },
     "truth": {
         "power_sequence": _kind("white_noise", "truths:PowerSequence", decay=Real, scale=_SCALE),
         "linear_density": _kind("density", "truths:LinearDensity", slope=Real),
         "sine_density": _kind("density", "truths:SineDensity", amplitude=Real),
         "rough_density": _kind("density", "truths:RoughDensity", smoothness=Real),
+        "python": Python,
     },
     "functional": {
         "squared_norm": _kind("white_noise", "functionals:SquaredNorm"),
         "linear_sequence": _kind("white_noise", "functionals:LinearSequence", decay=Real),
+        "coefficient": _kind("white_noise", "functionals:Coefficient", index=Whole),
         "moment": _kind("density", "functionals:Moment", order=Real),
         "cdf": _kind("density", "functionals:Cdf", at=Real),
         "haar_series": _kind("density", "functionals:HaarSeries", alpha=Real),
         "negative_entropy": _kind("density", "functionals:NegativeEntropy"),
         "square_root": _kind("density", "functionals:SquareRoot"),
         "power": _kind("density", "functionals:Power", exponent=Real),
+        "integral": _kind(
+            "density", "functionals:Integral", integrand=UserObject, nodes=(Whole | None, None)
+        ),
+        "python": Python,
     },
     "prior": {
         "gaussian_sieve": _kind("white_noise", "priors:GaussianSieve", decay=Real, size=Size),
@@ -134,7 +172,8 @@ KINDS: dict[str, dict[str, type[Kind]]] = {
         "riemann_liouville": _process("RiemannLiouville", alpha=Real, scale=_SCALE),
         "matern": _process("Matern", nu=Real, length_scale=Real, scale=_SCALE),
         "squared_exponential": _process("SquaredExponential", length_scale=Real, scale=_SCALE),
-        "gaussian_process": _process("GaussianProcess", covariance=UserFunction),
+        "gaussian_process": _process("GaussianProcess", covariance=UserObject),
+        "python": Python,
     },
 }
 
@@ -143,6 +182,8 @@ def _reader(slot: str) -> BeforeValidator:
     kinds = KINDS[slot]
 
     def read(value: Any) -> Kind:
+        if not isinstance(value, Mapping) and is_object(value):
+            value = {"kind": "python", "target": value}
         example = value if isinstance(value, str) else next(iter(kinds))
         table = fold_keys(value, f'{{ kind = "{example}" }}')
         if "kind" not in table:
@@ -150,7 +191,8 @@ def _reader(slot: str) -> BeforeValidator:
         name = str(table["kind"]).lower()
         if name not in kinds:
             raise unknown("kind", table["kind"], kinds)
-        return kinds[name].model_validate(table | {"kind": name})
+        keys = value if kinds[name] is Python else table
+        return kinds[name].model_validate({**keys, "kind": name})
 
     return BeforeValidator(read)
 

@@ -12,11 +12,12 @@ import pyarrow as pa
 from bvmjax.study.errors import StudyError, located
 from bvmjax.study.spec import Study, load_study
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 SUMMARY = "summary.csv"
 SIZES = "size_posterior.csv"
 ROWS = "rows"
+THEORY_COLUMNS = ["efficient_estimate", "bvm_distance", "lipschitz_distance", "squared_error"]
 # Smaller posterior probabilities of a size are not stored.
 LEAST_SIZE_PROBABILITY = 1e-9
 
@@ -34,7 +35,7 @@ def end_columns(levels: tuple[float, ...]) -> list[str]:
 def row_schema(levels: tuple[float, ...]) -> pa.Schema:
     """The columns of a chunk, which has a row for each replication and functional.
 
-    A chunk of format 1 ends at `divergences`.
+    A chunk of format 1 ends at `divergences`, and one of format 2 at `size_probabilities`.
     """
     estimates = ["true_value", "mean", "sd", "probability_below", *end_columns(levels)]
     diagnostics = ["cdf_error", "ess_tail", "ess_bulk", "r_hat", "divergences"]
@@ -49,6 +50,7 @@ def row_schema(levels: tuple[float, ...]) -> pa.Schema:
             *((name, pa.float64()) for name in ("gradients", "acceptance", "step_size", "size")),
             ("sizes", pa.list_(pa.int32())),
             ("size_probabilities", pa.list_(pa.float64())),
+            *((name, pa.float64()) for name in THEORY_COLUMNS),
         ]
     )
 

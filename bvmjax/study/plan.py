@@ -1,22 +1,25 @@
-"""From a study to its cells, with the checks that need numbers. Nothing is simulated here."""
+"""From a study to its cells, with the checks that need numbers."""
 
 import dataclasses
-import math
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array
 
-from bvmjax.core import AbstractFunctional, AbstractTruth
-from bvmjax.functionals import recentring_shift
+from bvmjax.core import AbstractExperiment, AbstractGeometry, AbstractPrior
+from bvmjax.priors import Histograms, RandomSize
+from bvmjax.priors.covariances import Covariance
 from bvmjax.samplers import AbstractSampler, Analytic, Exact, Hmc, Independence, Nuts, restrict
+from bvmjax.study import vetting
 from bvmjax.study.device import Device, host_memory
+from bvmjax.study.efficiency import UnavailableError, efficiency
 from bvmjax.study.errors import StudyError, located
+from bvmjax.study.parts import Parts
 from bvmjax.study.prior_builder import PriorBuilder
 from bvmjax.study.replicate import Cell, FixedTruth
-from bvmjax.study.spec import Method, Study
+from bvmjax.study.size_range import LikelySizes, likely_sizes
+from bvmjax.study.spec import Method, Study, check_sampler
+from bvmjax.study.user_code import blamed
 
 # No route needs less for a coefficient or bin; checked before any array of that size exists.
 _LEAST_BYTES_PER_COORDINATE = 150
@@ -30,6 +33,12 @@ class Task:
     n: int
     cell: Cell
     routes: tuple[AbstractSampler, ...]
+    likely: LikelySizes | None = None
+    """Of a random number of bins."""
+    geometry: AbstractGeometry | None = None
+    """Of the user's model."""
+    without_theory: str = ""
+    """Why the cell has no examiner."""
 
     @property
     def automatic(self) -> bool:
@@ -47,14 +56,21 @@ class Plan(NamedTuple):
 
     tasks: list[Task]
     resolved: dict[str, Any]
+    parts: Parts
+    covariances: dict[str, Covariance]
+    """Of each method with a Gaussian process."""
 
 
-def _routes(method: Method, draws: int) -> tuple[AbstractSampler, ...]:
+def _routes(
+    method: Method, draws: int, structure: str, analytic: bool
+) -> tuple[AbstractSampler, ...]:
     chains = (Independence, Hmc, Nuts)
     if method.sampler != "auto":
         kinds = [kind for kind in (Analytic, Exact, *chains) if kind.name == method.sampler]
+    elif structure in ("conjugate", "random"):
+        kinds = [Analytic, Exact] if analytic else [Exact]
     else:
-        kinds = list(chains if method.prior.structure == "process" else (Analytic, Exact))
+        kinds = list(chains)
     return tuple(Analytic() if kind is Analytic else kind(draws) for kind in kinds)
 
 
@@ -66,98 +82,123 @@ def _check_memory(needed: int, available: int, what: str, mend: str) -> None:
         )
 
 
-@jax.jit
-def _true_values(truth: AbstractTruth, functionals: list[AbstractFunctional]) -> Array:
-    return jnp.array([truth.true_value(functional) for functional in functionals])
-
-
-def _check_true_value(value: float, error: float, n: int) -> None:
-    if not math.isfinite(value):
-        raise StudyError(
-            "the true value is infinite for this truth; change the truth or the functional"
-        )
-    if not error <= 1e-4 * max(1, abs(value)) / math.sqrt(n):
-        raise StudyError(
-            "the true value is infinite for this truth, or too near it to be computed as"
-            f" precisely as n = {n} needs; change the truth or the functional"
-        )
-
-
 def plan(study: Study, device: Device) -> Plan:
     """A task for each n and method, or a `StudyError` if one of them cannot work."""
     with located("replications"):
         needed = study.replications * len(study.functionals) * (150 + 20 * len(study.levels))
         _check_memory(needed, host_memory(), "the summary of one cell", "use fewer")
-    with located("truth"):
-        truth = study.truth.build()
-    functionals = []
-    for name, entry in study.functionals.items():
-        with located(f"functionals.{name}"):
-            functionals.append(entry.build())
-    true_values, errors = np.asarray(_true_values(truth, functionals)).T
-    for name, value, error in zip(study.functionals, true_values, errors, strict=True):
-        with located(f"functionals.{name}"):
-            _check_true_value(value, error, max(study.n))
-
+    planner = _Planner(study, device)
     # Largest first, so that a study that is too large is refused soonest.
-    builder = PriorBuilder(study, truth, functionals)
-    tasks = [
-        task
-        for n in reversed(study.n)
-        for task in _tasks_at(n, study, device, builder, truth, functionals, true_values)
-    ]
+    tasks = [task for n in reversed(study.n) for task in planner.tasks_at(n)]
     sizes = {
         str(n): sorted({size for task in tasks if task.n == n for size in task.cell.prior.sizes})
         for n in study.n
     }
-    resolved = {"sizes": sizes, "covariances": builder.fingerprints()}
-    return Plan(sorted(tasks, key=lambda task: task.n), resolved)
+    resolved = {
+        "sizes": sizes,
+        "covariances": planner.priors.fingerprints(),
+        "modules": planner.parts.code.digests,
+        "user_values": planner.fingerprints,
+    }
+    tasks.sort(key=lambda task: task.n)
+    return Plan(tasks, resolved, planner.parts, planner.priors.covariances)
 
 
-def _tasks_at(
-    n: int,
-    study: Study,
-    device: Device,
-    builder: PriorBuilder,
-    truth: AbstractTruth,
-    functionals: list[AbstractFunctional],
-    true_values: np.ndarray,
-) -> list[Task]:
-    def check_fits(needed: int, size: int) -> None:
+class _Planner:
+    def __init__(self, study: Study, device: Device) -> None:
+        self.study, self.device, self.parts = study, device, Parts(study)
+        self.priors, self.efficiency = PriorBuilder(study, self.parts), efficiency(self.parts)
+        self.fingerprints: dict[str, dict[str, list[float]]] = {}
+
+    def _check_fits(self, needed: int, size: int, n: int) -> None:
         what = f"one replication with size {size:,} at n = {n}"
-        _check_memory(needed, device.memory, what, "lower n, the prior's size or the draws")
+        _check_memory(needed, self.device.memory, what, "lower n, the prior's size or the draws")
 
-    priors, routes = {}, {}
-    for name, method in study.methods.items():
-        size = method.prior_parameters(n).get("size", 0)
-        with located("draws"):
-            routes[name] = _routes(method, study.draws)
-        with located(f"methods.{name}.prior"):
-            check_fits(_LEAST_BYTES_PER_COORDINATE * size, size)
-            priors[name] = prior = builder(name, n)
-            for route in routes[name]:
-                check_fits(route.cost(prior, len(functionals)).bytes, prior.sizes[-1])
-
-    fixed_truth = None
-    if not study.calibrate:
-        with located("truth"):
+    def tasks_at(self, n: int) -> list[Task]:
+        priors = {}
+        for name, method in self.study.methods.items():
+            size = method.prior_parameters(n).get("size", 0)
+            with located(f"methods.{name}.prior"):
+                self._check_fits(_LEAST_BYTES_PER_COORDINATE * size, size, n)
+                priors[name] = self.priors(name, n)
+        experiment = None
+        if not self.study.calibrate or self.study.has_user_objects:
             sizes = [size for prior in priors.values() for size in prior.sizes]
-            fixed_truth = FixedTruth(truth.experiment(n, sizes), jnp.asarray(true_values))
-    tasks = []
-    for name, method in study.methods.items():
-        restricted = restrict(priors[name], functionals)
+            with located("truth"), blamed("cannot generate data", passing=ValueError):
+                experiment = self.parts.truth.experiment(n, sizes)
+        return [self._with_theory(self._task(name, n, p, experiment)) for name, p in priors.items()]
+
+    def _functionals(self, n: int, bins: int) -> dict[str, Any]:
+        names, built = self.study.functionals, self.parts.functionals
+        functionals: dict[str, Any] = dict(zip(names, built, strict=True))
+        for name, entry in self.study.functionals.items():
+            if entry.kind == "integral" and "nodes" not in entry.parameters:
+                with located(f"functionals.{name}"):
+                    functionals[name] = vetting.with_enough_nodes(functionals[name], bins, n)
+        return functionals
+
+    def _likely(self, prior: AbstractPrior, n: int) -> LikelySizes | None:
+        truth = self.parts.resolutions
+        random = isinstance(prior, RandomSize) and isinstance(prior.family, Histograms)
+        if not random or self.study.calibrate or self.parts.own_model or truth.parameter is None:
+            return None
+        assert isinstance(prior, RandomSize)
+        return likely_sizes(prior, truth, n)
+
+    def _task(
+        self, name: str, n: int, prior: AbstractPrior, experiment: AbstractExperiment | None
+    ) -> Task:
+        study, parts, method = self.study, self.parts, self.study.methods[name]
+        likely = self._likely(prior, n)
+        functionals = self._functionals(n, int(likely.sizes[0]) if likely else prior.sizes[0])
+        structure, analytic, numbers = method.prior.structure, True, 0
+        if study.has_user_objects:
+            assert experiment is not None
+            with located(f"methods.{name}"):
+                verdict = vetting.vet(parts.model, experiment, prior, functionals)
+            structure, analytic = verdict.structure, verdict.analytic
+            numbers = verdict.numbers if parts.own_model else 0
+            values = [*parts.true_values.tolist(), *verdict.fingerprint]
+            self.fingerprints.setdefault(name, {})[str(n)] = values
+            with located(f"methods.{name}.sampler"):
+                check_sampler(method.sampler, structure, analytic)
+
         # Calibration is of the posterior itself.
         recentred = method.correction == "recentre" and not study.calibrate
-        corrections = [recentring_shift(each, n) if recentred else 0.0 for each in restricted]
+        with located(f"methods.{name}.correction"):
+            corrections = [
+                vetting.recentring(each, prior, n) if recentred else 0.0
+                for each in functionals.values()
+            ]
+        truth = None
+        if experiment is not None and not study.calibrate:
+            truth = FixedTruth(experiment, jnp.asarray(parts.true_values))
         cell = Cell(
-            study.model.build(),
-            jnp.asarray(n, float),
-            fixed_truth,
-            priors[name],
-            restricted,
-            jnp.array(corrections, float),
-            jnp.array(study.levels, float),
+            parts.model,
+            # The user's model may shape its data by n. Ours share a compilation across n.
+            n if parts.own_model else jnp.asarray(n, float),
+            truth,
+            prior,
+            restrict(prior, list(functionals.values())),
+            jnp.asarray(np.array(corrections)),
+            jnp.asarray(np.array(study.levels)),
             method.interval,
+            numbers,
         )
-        tasks.append(Task(name, n, cell, routes[name]))
-    return tasks
+        with located("draws"):
+            task = Task(name, n, cell, _routes(method, study.draws, structure, analytic), likely)
+        with located(f"methods.{name}.prior"):
+            self._check_fits(task.bytes, prior.sizes[-1], n)
+        return task
+
+    def _with_theory(self, task: Task) -> Task:
+        cell = task.cell
+        if cell.truth is None or self.study.theory_replications == 0:
+            return task
+        try:
+            limit = self.efficiency.limit(task.n, cell.truth.experiment, cell.prior)
+        except UnavailableError as reason:
+            return dataclasses.replace(task, without_theory=str(reason))
+        examined = jnp.asarray(self.study.theory_replications, jnp.uint32)
+        cell = dataclasses.replace(cell, examiner=limit.examiner, examined=examined)
+        return dataclasses.replace(task, cell=cell, geometry=limit.geometry)

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from bvmjax import priors
-from bvmjax.core import AbstractFunctional, AbstractPrior, AbstractTruth
+from bvmjax.core import AbstractPrior
 from bvmjax.priors import covariances
 from bvmjax.study.errors import located
 from bvmjax.study.grid import default_grid
-from bvmjax.study.resolutions import CellMasses
+from bvmjax.study.kinds import Python
+from bvmjax.study.parts import Parts, adopt
 from bvmjax.study.size_range import largest_size
 from bvmjax.study.spec import Study
 
@@ -20,16 +21,18 @@ _PROBES = np.array([0.013, 0.29, 0.31, 0.57, 0.83, 0.991])
 class PriorBuilder:
     """Builds a study's priors. Those that two n or two methods share are factorised once."""
 
-    def __init__(
-        self, study: Study, truth: AbstractTruth, functionals: list[AbstractFunctional]
-    ) -> None:
-        self._study, self._truth, self._functionals = study, CellMasses(truth), functionals
+    def __init__(self, study: Study, parts: Parts) -> None:
+        self._study, self._truth, self._functionals = study, parts.resolutions, parts.functionals
+        self._code = parts.code
         self._process = functools.cache(lambda kind, **parameters: kind(**parameters))
         self._loaded: dict[str, covariances.Covariance] = {}
+        self.covariances: dict[str, covariances.Covariance] = {}
 
     def __call__(self, name: str, n: int) -> AbstractPrior:
         """The prior of the method `name`."""
         method = self._study.methods[name]
+        if isinstance(method.prior, Python):
+            return adopt(self._code, method.prior, AbstractPrior, n=n)
         parameters = method.prior_parameters(n)
         if method.prior.structure == "process":
             return self._gaussian_process(name, method.prior.builder(), parameters, n)
@@ -44,10 +47,11 @@ class PriorBuilder:
             with located("covariance"):
                 if name not in self._loaded:
                     # A partial can be a key of the cache, whatever object the user gave.
-                    self._loaded[name] = functools.partial(parameters["covariance"].load())
+                    function = self._code.function(parameters["covariance"])
+                    self._loaded[name] = functools.partial(function)
                 parameters["covariance"] = self._loaded[name]
         grid = parameters.pop("grid", None)
-        covariance = kind.covariance_for(**parameters)
+        covariance = self.covariances[name] = kind.covariance_for(**parameters)
         if grid is None:
             # A function that is no covariance is refused before a grid is sought for it.
             covariances.square_root(covariance, 64)

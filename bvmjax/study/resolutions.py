@@ -1,41 +1,109 @@
-"""A true density on finer and finer dyadic cells, from which a prior's resolution is chosen."""
+"""The truth on finer and finer cells or coefficients, and limits along them."""
 
 import functools
-from collections.abc import Iterator
-from typing import cast
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-import jax
+import equinox as eqx
+import jax.numpy as jnp
 import numpy as np
 
-from bvmjax.core import AbstractTruth
+from bvmjax.core import (
+    AbstractDensity,
+    AbstractSequence,
+    AbstractTruth,
+    Coefficients,
+    StepDensity,
+)
 from bvmjax.functionals import NegativeEntropy
-from bvmjax.models import MultinomialExperiment
+from bvmjax.study.errors import StudyError
 
-FINEST = 2**20
-_RESOLUTIONS = (2**14, 2**17, FINEST)
-
-
-@jax.jit
-def _negative_entropy(truth: AbstractTruth) -> tuple[jax.Array, jax.Array]:
-    return truth.true_value(NegativeEntropy())
+USUAL, FINEST = 2**17, 2**20
+_RESOLUTIONS = (2**14, USUAL, FINEST)
+_RUNGS = 4
 
 
-class CellMasses:
-    """Each resolution is computed once, and only if it is needed."""
+def extrapolate(values: Sequence[float]) -> tuple[float, float]:
+    """The limit of four values at doubling resolutions, and an estimate of its error.
 
-    def __init__(self, truth: AbstractTruth) -> None:
-        self._truth = truth
-        self._at = functools.cache(
-            lambda cells: np.asarray(
-                cast(MultinomialExperiment, truth.experiment(1, [cells])).probabilities
-            )
+    Power laws give steps that shrink geometrically, and Aitken's method adds up the rest of them.
+    """
+    steps = np.diff(values)
+    plain = values[-1], float(np.abs(steps[1:]).sum())
+    if not np.all(np.abs(steps) > 1e-14 * abs(values[-1])):
+        return plain
+    ratios = steps[1:] / steps[:-1]
+    if not np.all((ratios > 0) & (ratios < 1)):
+        return plain
+    earlier, limit = values[2:] + steps[1:] * ratios / (1 - ratios)
+    error = abs(limit - earlier) / (1 - ratios[1])
+    return (limit, error) if error < abs(limit - values[-1]) + plain[1] else plain
+
+
+@eqx.filter_jit
+def _negative_entropy(density: AbstractDensity) -> Any:
+    if isinstance(density, AbstractTruth):
+        return sum(density.true_value(NegativeEntropy()))
+    return NegativeEntropy()(density)
+
+
+class Resolutions:
+    """Of the true `parameter`, which a truth need not have. Each is computed once."""
+
+    def __init__(self, parameter: Any) -> None:
+        self.parameter = parameter
+        self.at = functools.cache(lambda size: np.asarray(self._numbers(size)))
+
+    def _numbers(self, size: int) -> Any:
+        if isinstance(self.parameter, AbstractSequence):
+            return self.parameter.head(size)
+        if isinstance(self.parameter, AbstractDensity):
+            return self.parameter.project(size).weights
+        raise StudyError(
+            "the truth has no density as its `parameter`, from which to choose a resolution;"
+            " give it one, or set the prior's grid or size"
+        )
+
+    @property
+    def infinite(self) -> bool:
+        """Whether the truth is a sequence or a density with no resolution of its own."""
+        return isinstance(self.parameter, AbstractSequence | AbstractDensity) and not isinstance(
+            self.parameter, Coefficients | StepDensity
         )
 
     def resolutions(self) -> Iterator[np.ndarray]:
-        """The probabilities of the cells, from coarse to fine."""
-        return map(self._at, _RESOLUTIONS)
+        """The probabilities of dyadic cells, from coarse to fine."""
+        return map(self.at, _RESOLUTIONS)
+
+    def resolving(self, bins: int) -> np.ndarray:
+        """Those of cells that are far finer than these bins."""
+        return self.at(USUAL if 8 * bins <= USUAL else FINEST)
+
+    def ladder(self, size: int = USUAL, padded: bool = True) -> Iterator[Any]:
+        """The parameter at four doubling resolutions up to `size`, or padded to that shape."""
+        numbers = self.at(size)
+        for factor in 2 ** np.arange(_RUNGS)[::-1]:
+            if isinstance(self.parameter, AbstractSequence):
+                head = numbers[: math.ceil(size / factor)]
+                yield Coefficients(jnp.asarray(np.pad(head, (0, padded * (size - head.size)))))
+            else:
+                masses = numbers.reshape(-1, factor).sum(axis=1)
+                spread = np.repeat(masses / factor, factor) if padded else masses
+                yield StepDensity(jnp.asarray(spread))
 
     @functools.cached_property
     def negative_entropy(self) -> float:
         """An upper bound on the integral of f log f, tight to the quadrature's error."""
-        return float(sum(_negative_entropy(self._truth)))
+        return float(_negative_entropy(self.parameter))
+
+
+def cell_sums(values: np.ndarray, *partitions: np.ndarray) -> list[np.ndarray]:
+    """Between each set of edges in [0, 1], the sums of values that are spread over equal cells."""
+    own, running = np.linspace(0, 1, values.size + 1), running_sums(values)
+    return [np.diff(np.interp(edges, own, running)) for edges in partitions]
+
+
+def running_sums(values: np.ndarray) -> np.ndarray:
+    """0, and then the sums of the first values."""
+    return np.append(0.0, np.cumsum(values))

@@ -1,6 +1,7 @@
 """Reading a results folder. It needs no JAX and runs none of the user's code."""
 
 import itertools
+import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -12,10 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from bvmjax.study import calibration, layout, summary
+from bvmjax.study import calibration, layout, shortfall, summary
 from bvmjax.study.errors import StudyError
 from bvmjax.study.fields import Levels, Table
 from bvmjax.study.spec import Interval, validated
+
+# A method, a functional and n.
+Key = tuple[str, str, int]
 
 
 class _Request(Table):
@@ -50,9 +54,13 @@ class Results:
                 stacklevel=3,
             )
 
-    def _chunks(self, method: str, n: int, columns: list[str] | None = None) -> Iterator[pa.Table]:
+    def _chunks(
+        self, method: str, n: int, columns: list[str] | None = None, before: float = math.inf
+    ) -> Iterator[pa.Table]:
         schema = layout.row_schema(self.study.levels)
         for indices in layout.stored_chunks(self.folder, method, n):
+            if indices.start >= before:
+                break
             path = layout.chunk_path(self.folder, method, n, indices)
             try:
                 with pq.ParquetFile(path, page_checksum_verification=True) as file:
@@ -86,7 +94,16 @@ class Results:
         levels = self.study.levels if levels is None else levels
         request = validated(_Request, {"levels": levels, "interval": interval})
         inputs = summary.INPUTS + layout.end_columns(self.study.levels)
-        records = self._records(inputs, lambda method, rows: self._summarise(method, rows, request))
+        examined = {
+            (method, functional, n): rows
+            for method, n in self._cells()
+            for functional, rows in self._rows_by_functional(
+                method, n, summary.THEORY_INPUTS, before=self.study.theory_replications
+            )
+        }
+        records = self._records(
+            inputs, lambda key, rows: self._summarise(key, rows, examined.get(key), request)
+        )
         return pd.DataFrame(records, columns=summary.COLUMNS)
 
     def calibration(self) -> pd.DataFrame:
@@ -106,7 +123,7 @@ class Results:
         records = [
             {"method": method, "n": n} | record
             for method, n in self._cells()
-            if self.study.methods[method].prior.structure == "random"
+            if self.study.methods[method].prior.structure in ("random", "general")
             for record in summary.size_posterior(
                 self._chunks(method, n, ["sizes", "size_probabilities"]),
                 len(self.study.functionals),
@@ -115,11 +132,11 @@ class Results:
         return pd.DataFrame(records, columns=summary.SIZE_COLUMNS)
 
     def _records(
-        self, columns: list[str], describe: Callable[[str, pa.Table], Iterable[dict[str, Any]]]
+        self, columns: list[str], describe: Callable[[Key, pa.Table], Iterable[dict[str, Any]]]
     ) -> list[dict[str, Any]]:
         """What `describe` makes of the rows of each method, functional and n, in that order."""
         records = {
-            (method, functional, n): list(describe(method, rows))
+            (method, functional, n): list(describe((method, functional, n), rows))
             for method, n in self._cells()
             for functional, rows in self._rows_by_functional(method, n, columns)
         }
@@ -130,12 +147,12 @@ class Results:
         ]
 
     def _rows_by_functional(
-        self, method: str, n: int, columns: list[str]
+        self, method: str, n: int, columns: list[str], before: float = math.inf
     ) -> Iterator[tuple[str, pa.Table]]:
         """These columns of one cell, from one reading of its files."""
         names = pa.array(list(self.study.functionals))
         parts: list[list[pa.Table]] = [[] for _ in names]
-        for chunk in self._chunks(method, n, ["functional", *columns]):
+        for chunk in self._chunks(method, n, ["functional", *columns], before):
             order = pc.sort_indices(pc.index_in(chunk["functional"], names))
             grouped, count = chunk.select(columns).take(order), len(chunk) // len(names)
             for position, part in enumerate(parts):
@@ -145,11 +162,16 @@ class Results:
                 yield name, pa.concat_tables(part)
 
     def _summarise(
-        self, method: str, rows: pa.Table, request: _Request
+        self, key: Key, rows: pa.Table, examined: pa.Table | None, request: _Request
     ) -> Iterator[dict[str, Any]]:
+        method, functional, n = key
+        forecast = (
+            self.manifest.get("theory", {}).get(method, {}).get(str(n), {}).get(functional, {})
+        )
         stored_interval = self.study.methods[method].interval
         interval = request.interval or stored_interval
         shared = summary.posterior_measures(rows) | {"interval": interval}
+        shared |= summary.theory_measures(examined, forecast)
         for level in request.levels:
             if interval == stored_interval and level in self.study.levels:
                 measure = summary.stored_interval_measures
@@ -161,4 +183,5 @@ class Results:
             else:
                 self.study.check_draws(method, level, interval)
                 measure = summary.implied_interval_measures
-            yield shared | {"level": level} | measure(rows, level, interval)
+            predicted = shortfall.predicted(forecast, level, interval)
+            yield shared | {"level": level} | measure(rows, level, interval) | predicted

@@ -17,11 +17,12 @@ from rich.console import Console
 
 from bvmjax.study import layout, mappings
 from bvmjax.study.device import Device, numerical_settings
-from bvmjax.study.errors import located
+from bvmjax.study.forecast import forecast
+from bvmjax.study.parts import Parts
 from bvmjax.study.plan import Task, plan
 from bvmjax.study.results import Results
 from bvmjax.study.routing import Router
-from bvmjax.study.spec import Study, StudySource, load_study
+from bvmjax.study.spec import Study, StudySource, load_study, located_in
 from bvmjax.study.store import Store, check_folder, open_store
 from bvmjax.study.summary import as_csv
 
@@ -74,17 +75,17 @@ def run_and_summarise(
     check_folder(folder, study)
 
     device = Device.default()
-    named = located(source) if isinstance(source, str | os.PathLike) else contextlib.nullcontext()
-    with named, numerical_settings():
-        tasks, resolved = plan(study, device)
+    with located_in(source), numerical_settings():
+        tasks, resolved, parts, _ = plan(study, device)
 
     with open_store(folder, study, _environment(device), resolved) as store:
-        waves = list(mappings.waves([t for t in tasks if store.missing(t.method, t.n)]))
+        pending = [t for t in tasks if store.missing(t.method, t.n) or _lacks_forecast(t, store)]
+        waves = list(mappings.waves(pending))
         with _progress_bar(progress) as bar:
             for number, wave in enumerate(waves, start=1):
                 mappings.release_if_crowded()
                 part = f", part {number} of {len(waves)}" if len(waves) > 1 else ""
-                _complete(study, wave, device, store, bar, part)
+                _complete(study, parts, wave, device, store, bar, part)
         results = Results(folder)
         summary = results.summary()
         if len(size_posterior := results.size_posterior()):
@@ -93,14 +94,29 @@ def run_and_summarise(
     return results, summary
 
 
+def _lacks_forecast(task: Task, store: Store) -> bool:
+    return task.cell.examiner is not None and not store.has_forecast(task.method, task.n)
+
+
 def _complete(
-    study: Study, tasks: list[Task], device: Device, store: Store, bar: bars.Progress, part: str
+    study: Study,
+    parts: Parts,
+    tasks: list[Task],
+    device: Device,
+    store: Store,
+    bar: bars.Progress,
+    part: str,
 ) -> None:
     """Compute and store every replication that these tasks lack."""
     workers = device.workers(max(task.bytes for task in tasks))
 
-    def prepare(task: Task) -> Router:
-        return Router(task, study.seed, study.replications, device)
+    routers: list[Router] = []
+
+    def prepare(task: Task) -> None:
+        routers.append(Router(task, study.seed, study.replications, device))
+
+    def foresee(task: Task) -> None:
+        store.add_forecast(task.method, task.n, forecast(task, parts))
 
     def compute(router: Router, indices: range) -> float:
         task = router.task
@@ -108,8 +124,10 @@ def _complete(
         return len(indices) * router.nanoseconds
 
     with _timed(store, "compile_seconds"):
-        prepared = _in_parallel(prepare, tasks, workers)
-        routers = list(bar.track(prepared, len(tasks), description=f"Compiling{part}"))
+        jobs = [(prepare, task) for task in tasks if store.missing(task.method, task.n)]
+        jobs += [(foresee, task) for task in tasks if _lacks_forecast(task, store)]
+        prepared = _in_parallel(lambda job: job[0](job[1]), jobs, workers)
+        list(bar.track(prepared, len(jobs), description=f"Compiling{part}"))
 
     chunks = [
         (router, gap[start : start + router.chunk_size])

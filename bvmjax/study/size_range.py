@@ -6,20 +6,23 @@ size, less its misfit. The range ends where the first bound has fallen far below
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from bvmjax.priors import Histograms
+from bvmjax.models.density import common_edges
+from bvmjax.priors import Histograms, RandomSize
 from bvmjax.priors.random_size import GUARD_SHARE, AbstractSizeLaw
 from bvmjax.study.errors import StudyError
-from bvmjax.study.resolutions import FINEST, CellMasses
+from bvmjax.study.resolutions import FINEST, Resolutions, cell_sums
 
 # The common refinement of all sizes up to k has 0.3 k^2 cells.
 MOST_BINS, MOST_DYADIC_BINS = 2**12, FINEST
 # A posterior mass of 1e-6, times the chance of 1e-6 that a likelihood ratio exceeds 1e6.
 _MARGIN = 12 * math.log(10)
 _STANDARD_DEVIATIONS = 5
+_LIKELY_SHARE, _MOST_LIKELY_SIZES = 0.99, 32
 _SMALL_COUNT, _POISSON_TERMS = 20.0, 64
 
 
@@ -28,7 +31,7 @@ def _expected_log_gamma(concentration: float, means: np.ndarray) -> float:
     large, small = means[means >= _SMALL_COUNT], means[means < _SMALL_COUNT]
     total = np.sum(special.gammaln(concentration + large) + large / (concentration + large) / 2)
     masses = np.exp(-small)
-    for count in range(_POISSON_TERMS):
+    for count in range(_POISSON_TERMS if small.size else 0):
         total += masses.sum() * math.lgamma(concentration + count)
         masses *= small / (count + 1)
     return total
@@ -79,7 +82,9 @@ def _end(
     return int(ends[0]) if ends.size else None
 
 
-def largest_size(family: Histograms, law: AbstractSizeLaw, truth: CellMasses | None, n: int) -> int:
+def largest_size(
+    family: Histograms, law: AbstractSizeLaw, truth: Resolutions | None, n: int
+) -> int:
     """The end of the range. Without a truth, it is for truths that are drawn from the prior."""
     most = MOST_DYADIC_BINS if law.dyadic else MOST_BINS
     if most < law.last < math.inf:
@@ -99,3 +104,40 @@ def largest_size(family: Histograms, law: AbstractSizeLaw, truth: CellMasses | N
             break
     mend = "lower n or the rate" + ("" if law.dyadic else ", or set dyadic = true")
     raise StudyError(f"at n = {n} the posterior may need more than {most} bins, the most; {mend}")
+
+
+class LikelySizes(NamedTuple):
+    """The set K_n on which the posterior of the size settles, and the weight of each size."""
+
+    sizes: np.ndarray
+    weights: np.ndarray
+
+
+def _evidence_variance(first: np.ndarray, second: np.ndarray, n: int) -> float:
+    """Of the difference between the log-evidences of two histograms with these masses."""
+    edges = common_edges([first.size, second.size])
+    widths, middles = np.diff(edges), (edges[1:] + edges[:-1]) / 2
+    one, other = (each.size * each[(middles * each.size).astype(int)] for each in (first, second))
+    linear = 4 * n * widths @ (np.sqrt(one) - np.sqrt(other)) ** 2
+    return linear + (first.size + second.size) / 2 - first.size * second.size * widths @ widths
+
+
+def likely_sizes(prior: RandomSize, truth: Resolutions, n: int) -> LikelySizes:
+    """Each size has the odds with which it beats the best, where evidences are normal."""
+    assert isinstance(prior.family, Histograms)
+    sizes, fine = np.array(prior.sizes), truth.resolving(prior.sizes[-1])
+    masses = [part.clip(min=0) for part in cell_sums(fine, *(common_edges([k]) for k in sizes))]
+    misfit, price, _ = np.transpose(
+        [_misfit_and_price(prior.family, each, truth.negative_entropy, n) for each in masses]
+    )
+    scores = np.asarray(prior.log_weights) - misfit - price
+    best = masses[np.argmax(scores)]
+    variances = np.array([_evidence_variance(each, best, n) for each in masses])
+    # The mean of a logistic function under a normal law is close to a normal probability.
+    gaps = (scores - scores.max()) / np.sqrt(variances + 8 / math.pi)
+    weights = special.softmax(special.log_ndtr(gaps) - special.log_ndtr(-gaps))
+    order = np.argsort(-weights)
+    kept = np.sort(order[: np.searchsorted(np.cumsum(weights[order]), _LIKELY_SHARE) + 1])
+    groups = np.array_split(kept, min(kept.size, _MOST_LIKELY_SIZES))
+    shares = np.array([weights[group].sum() for group in groups])
+    return LikelySizes(sizes[[group[group.size // 2] for group in groups]], shares / shares.sum())

@@ -1,5 +1,6 @@
 """The description of a study, and the checks that need no computation."""
 
+import contextlib
 import math
 import os
 import tomllib
@@ -24,6 +25,7 @@ _SAMPLERS = {
     "conjugate": ("auto", "analytic", "exact", *_CHAINS),
     "random": ("auto", "analytic", "exact"),
     "process": ("auto", *_CHAINS),
+    "general": ("auto", *_CHAINS),
 }
 
 Interval = Annotated[str, one_of("interval", "equal_tailed", "hpd", "lower", "upper")]
@@ -32,6 +34,17 @@ Interval = Annotated[str, one_of("interval", "equal_tailed", "hpd", "lower", "up
 def tail_probability(level: float, interval: str) -> float:
     """The smallest tail probability at which an interval takes a quantile."""
     return min(level, 1 - level) if interval in ("lower", "upper") else (1 - level) / 2
+
+
+def check_sampler(sampler: str, structure: str, analytic: bool = True) -> None:
+    """Refuse a sampler that the prior's structure or a functional with no cumulants rules out."""
+    usable = [each for each in _SAMPLERS[structure] if analytic or each != "analytic"]
+    if sampler in usable:
+        return
+    cause = "needs a fixed size" if structure == "random" else "needs a conjugate prior"
+    if sampler in _SAMPLERS[structure]:
+        cause = "knows no cumulants of your functional"
+    raise ValueError(f"{sampler!r} {cause}; use one of {', '.join(usable)}")
 
 
 class Method(Table):
@@ -52,12 +65,13 @@ class Method(Table):
             parameters["concentration"] = parameters["concentration"].at(parameters["size"])
         return parameters
 
-    def draws_needed(self, level: float, interval: str) -> int:
+    def draws_needed(self, level: float, interval: str, own_model: bool) -> int:
         """The fewest draws whose range holds the ends of this interval."""
         if self.sampler == "analytic":
             return 0
         # A chain is accepted from an effective sample size of 40% of its draws.
-        ranks = 2.5 if self.sampler in _CHAINS or self.prior.structure == "process" else 1.0
+        general = own_model or self.prior.structure in ("process", "general")
+        ranks = 2.5 if self.sampler in _CHAINS or (general and self.sampler == "auto") else 1.0
         return math.ceil(ranks / tail_probability(level, interval) - 1 - 1e-6)
 
 
@@ -70,6 +84,7 @@ class Study(Table):
     levels: Levels = (0.95,)
     draws: Annotated[Whole, Field(ge=2, le=10**9)] = 1000
     calibrate: StrictBool = False
+    theory_replications: Annotated[Whole, Field(ge=0, le=MAX_REPLICATIONS)] = 2000
     model: ModelKind
     truth: TruthKind
     functionals: Annotated[dict[Name, FunctionalKind], Field(min_length=1)]
@@ -82,13 +97,9 @@ class Study(Table):
             self._check_fit(f"functionals.{name}", "functional", functional)
         for name, method in self.methods.items():
             self._check_fit(f"methods.{name}.prior", "prior", method.prior)
-            if method.sampler not in (usable := _SAMPLERS[method.prior.structure]):
-                random = method.prior.structure == "random"
-                cause = "needs a fixed size" if random else "needs a conjugate prior"
-                raise ValueError(
-                    f"methods.{name}.sampler: {method.sampler!r} {cause};"
-                    f" use one of {', '.join(usable)}"
-                )
+            if method.prior.kind != "python":
+                with located(f"methods.{name}.sampler"):
+                    check_sampler(method.sampler, method.prior.structure)
             if method.correction == "recentre" and self.model.kind != "white_noise":
                 raise ValueError(
                     f"methods.{name}.correction: 'recentre' is for white_noise only; remove it"
@@ -100,8 +111,19 @@ class Study(Table):
                 self.check_draws(name, level, method.interval)
         return self
 
+    @property
+    def entries(self) -> list[Kind]:
+        """The model, the truth, the functionals and the priors."""
+        priors = (method.prior for method in self.methods.values())
+        return [self.model, self.truth, *self.functionals.values(), *priors]
+
+    @property
+    def has_user_objects(self) -> bool:
+        """Whether any of them is the user's."""
+        return any(entry.kind in ("python", "integral") for entry in self.entries)
+
     def _check_fit(self, place: str, slot: str, entry: Kind) -> None:
-        if entry.fits != self.model.kind:
+        if entry.fits != self.model.kind and "python" not in (entry.fits, self.model.kind):
             fitting = [name for name, kind in KINDS[slot].items() if kind.fits == self.model.kind]
             raise ValueError(
                 f"{place}: {entry.kind} does not fit the model {self.model.kind};"
@@ -110,7 +132,7 @@ class Study(Table):
 
     def check_draws(self, method: str, level: float, interval: str) -> None:
         """Refuse an interval that would lose coverage because it ends beyond the draws."""
-        needed = self.methods[method].draws_needed(level, interval)
+        needed = self.methods[method].draws_needed(level, interval, self.model.kind == "python")
         if self.draws < needed:
             raise StudyError(
                 f"draws: {self.draws} are too few for the level {level} of method {method!r};"
@@ -161,6 +183,11 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise StudyError(f"is not valid TOML: {error}") from None
 
 
+def located_in(source: StudySource) -> contextlib.AbstractContextManager[None]:
+    """Let refusals inside the block name the study's file, if it has one."""
+    return located(source) if isinstance(source, str | os.PathLike) else contextlib.nullcontext()
+
+
 def load_study(source: StudySource) -> Study:
     """A checked study, from the path of a TOML file or from a dictionary with the same keys."""
     if isinstance(source, Study):
@@ -169,8 +196,8 @@ def load_study(source: StudySource) -> Study:
         return validated(Study, source)
     with located(source):
         study = validated(Study, _read_toml(Path(source)))
-    for method in study.methods.values():
-        for value in method.prior.parameters.values():
+    for entry in study.entries:
+        for value in entry.parameters.values():
             if isinstance(value, Reference):
                 value.folder = Path(source).absolute().parent
     return study

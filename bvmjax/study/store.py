@@ -94,6 +94,20 @@ def _check_resolved(folder: Path, manifest: dict[str, Any], resolved: dict[str, 
                 f"{folder}: the covariance of method {method!r} has changed since this study"
                 " began; use another folder"
             )
+    for module, digest in manifest.get("modules", {}).items():
+        if resolved["modules"].get(module, digest) != digest:
+            raise StudyError(
+                f"{folder}: your module {module!r} has changed since this study began;"
+                " restore it, or use another folder"
+            )
+    for method, by_n in resolved["user_values"].items():
+        for n, values in by_n.items():
+            stored = manifest["user_values"][method][n]
+            if len(stored) != len(values) or not np.allclose(stored, values, rtol=1e-6, atol=1e-9):
+                raise StudyError(
+                    f"{folder}: your model, truth, prior or functionals give other values for"
+                    f" method {method!r} than when this study began; use another folder"
+                )
     if manifest["sizes"] != resolved["sizes"]:
         raise StudyError(
             f"{folder}: was begun with other grids or numbers of bins than this version chooses;"
@@ -148,6 +162,15 @@ class Store:
         repeated = set(schema.names) - varying - set(layout.end_columns(self._study.levels))
         with _atomic(layout.chunk_path(self.folder, method, n, indices)) as file:
             pq.write_table(table, file, use_dictionary=sorted(repeated), write_page_checksum=True)
+
+    def has_forecast(self, method: str, n: int) -> bool:
+        """Whether the manifest holds what the theory says of a cell."""
+        return str(n) in self._manifest.get("theory", {}).get(method, {})
+
+    def add_forecast(self, method: str, n: int, records: list[dict[str, Any]]) -> None:
+        """Keep a cell's record for each functional, until the next `record` stores it."""
+        by_name = dict(zip(self._study.functionals, records, strict=True))
+        self._manifest.setdefault("theory", {}).setdefault(method, {})[str(n)] = by_name
 
     def write_table(self, name: str, csv: str) -> None:
         """Store a table of the complete study. The summary's presence says that it is complete."""

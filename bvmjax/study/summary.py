@@ -9,14 +9,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bvmjax.study import measures
-from bvmjax.study.layout import end_columns
+from bvmjax import normal_theory
+from bvmjax.study import measures, shortfall
+from bvmjax.study.layout import THEORY_COLUMNS, end_columns
 
 COLUMNS = [
     *("method", "functional", "n", "level", "sampler", "replications", "failed"),
     *("coverage", "coverage_se", "length", "length_se", "true_value", "bias", "bias_se"),
     *("posterior_sd", "posterior_sd_se", "empirical_sd", "empirical_sd_se"),
     *("ess_tail", "ess_tail_se", "interval", "retried", "size", "size_se"),
+    *("efficient_variance", "bvm_distance", "bvm_distance_se", "bvm_floor"),
+    *("lipschitz_distance", "lipschitz_distance_se", "lipschitz_floor"),
+    *("contraction", "contraction_se", "predicted_coverage", "predicted_bias"),
+    *shortfall.CAUSES,
 ]
 SIZE_COLUMNS = ["method", "n", "size", "probability", "probability_se"]
 # The columns of the rows that a summary reads, besides the ends of the intervals.
@@ -24,6 +29,8 @@ INPUTS = [
     *("first_sampler", "attempts", "failed", "true_value"),
     *("mean", "sd", "probability_below", "ess_tail", "size"),
 ]
+# Those that it reads of the examined replications.
+THEORY_INPUTS = [*THEORY_COLUMNS, "ess_tail", "ess_bulk"]
 
 
 def _columns(rows: pa.Table, *names: str) -> list[np.ndarray]:
@@ -52,6 +59,37 @@ def posterior_measures(rows: pa.Table) -> dict[str, Any]:
     }
 
 
+@np.errstate(invalid="ignore", over="ignore", divide="ignore")
+def theory_measures(rows: pa.Table | None, forecast: dict[str, Any]) -> dict[str, Any]:
+    """The distances from the limit and from the truth, over the examined replications."""
+    variance = {"efficient_variance": np.float64(forecast.get("efficient_variance"))}
+    if rows is None or not (examined := ~np.isnan(rows["efficient_estimate"].to_numpy())).any():
+        return variance
+    _, kolmogorov, lipschitz, squares, tail, bulk = (
+        column[examined] for column in _columns(rows, *THEORY_INPUTS)
+    )
+    # A route that does not draw has no noise.
+    draws = np.nan_to_num(np.where(np.isnan(bulk), tail, bulk), nan=np.inf).clip(min=1)
+    square = measures.mean("square", squares)
+    contraction = math.sqrt(square["square"])
+    return variance | {
+        **measures.mean("bvm_distance", kolmogorov),
+        **measures.mean("lipschitz_distance", lipschitz),
+        "bvm_floor": normal_theory.kolmogorov_floor(draws).mean(),
+        "lipschitz_floor": np.float64(forecast.get("lipschitz_floor")) * np.mean(draws**-0.5),
+        "contraction": contraction,
+        "contraction_se": square["square_se"] / (2 * np.float64(contraction)),
+    }
+
+
+def _coverage(rows: pa.Table, covered: np.ndarray, level: float, interval: str) -> dict[str, float]:
+    failed, mean, true_value, sd, ess = _columns(
+        rows, "failed", "mean", "true_value", "sd", "ess_tail"
+    )
+    causes = shortfall.split(covered, failed, mean - true_value, sd, ess, level, interval)
+    return measures.proportion("coverage", covered) | causes
+
+
 @np.errstate(invalid="ignore", over="ignore")
 def stored_interval_measures(rows: pa.Table, level: float, interval: str) -> dict[str, float]:
     """Coverage and length from the stored ends. An interval that is not finite does not cover."""
@@ -60,7 +98,7 @@ def stored_interval_measures(rows: pa.Table, level: float, interval: str) -> dic
         np.isfinite(upper) | (interval == "lower")
     )
     covered = finite & (lower <= true_value) & (true_value <= upper)
-    return measures.proportion("coverage", covered) | measures.mean("length", upper - lower)
+    return _coverage(rows, covered, level, interval) | measures.mean("length", upper - lower)
 
 
 def implied_interval_measures(rows: pa.Table, level: float, interval: str) -> dict[str, float]:
@@ -72,7 +110,7 @@ def implied_interval_measures(rows: pa.Table, level: float, interval: str) -> di
     }[interval]
     mean, below = _columns(rows, "mean", "probability_below")
     covered = np.isfinite(mean) & (least <= below) & (below <= most)
-    return measures.proportion("coverage", covered) | {"length": math.nan, "length_se": math.nan}
+    return _coverage(rows, covered, level, interval) | {"length": math.nan, "length_se": math.nan}
 
 
 def size_posterior(chunks: Iterable[pa.Table], functionals: int) -> Iterator[dict[str, Any]]:

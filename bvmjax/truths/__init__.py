@@ -1,7 +1,15 @@
 """What generates the data."""
 
-from bvmjax.truths.densities import LinearDensity, SineDensity
+from bvmjax.truths.densities import LinearDensity, SineDensity, SmoothDensity
+from bvmjax.truths.in_model import InModel
 from bvmjax.truths.rough import RoughDensity
 from bvmjax.truths.sequences import PowerSequence
 
-__all__ = ["LinearDensity", "PowerSequence", "RoughDensity", "SineDensity"]
+__all__ = [
+    "InModel",
+    "LinearDensity",
+    "PowerSequence",
+    "RoughDensity",
+    "SineDensity",
+    "SmoothDensity",
+]

@@ -35,6 +35,11 @@ class AbstractDensityTruth(AbstractTruth, AbstractDensity):
     def rule(self) -> tuple[Array, Array, Array]:
         """Points x, unnormalised values f(x) and weights, in shapes that broadcast."""
 
+    @property
+    def parameter(self) -> AbstractDensity:
+        """f0."""
+        return self
+
     def _panels(self) -> tuple[np.ndarray, np.ndarray]:
         return graded_panels(_PANEL_DEPTH, 6 * self.resolution, 12 + self.resolution)
 
@@ -46,6 +51,12 @@ class AbstractDensityTruth(AbstractTruth, AbstractDensity):
         _, f, weights = self.rule()
         return jnp.sum(weights * integrand(f / self._normaliser()))
 
+    def integrate_with_points(
+        self, integrand: Callable[[Array, Array], Array], nodes: int
+    ) -> Scalar:
+        x, f, weights = jnp.broadcast_arrays(*self.rule())
+        return jnp.sum(weights * integrand(f / self._normaliser(), x))
+
     def moment(self, order: Real) -> Scalar:
         x, f, weights = self.rule()
         return jnp.sum(weights * f * x**order) / self._normaliser()
@@ -53,7 +64,7 @@ class AbstractDensityTruth(AbstractTruth, AbstractDensity):
     def haar_series(self, alpha: Real) -> Scalar:
         """A histogram holds the leading terms. Beyond them, those of a smooth f are geometric."""
         size = 2 ** (self.resolution // 2 - 4)
-        masses = self.experiment(1, [size]).probabilities
+        masses = self.project(size).weights
         last_term = (size / 2) ** -alpha * jnp.sum(masses[1::2] - masses[::2])
         return StepDensity(masses).haar_series(alpha) + last_term / (2 ** (1 + alpha) - 1)
 
@@ -62,8 +73,7 @@ class AbstractDensityTruth(AbstractTruth, AbstractDensity):
 
     def projection_bias(self, functional: AbstractFunctional, n: int, size: int) -> Scalar:
         """b_(n,K) = sqrt(n) (psi(f0_[K]) - psi(f0)), for f0 averaged over K = `size` equal bins."""
-        projection = StepDensity(self.experiment(n, [size]).probabilities)
-        return n**0.5 * (functional(projection) - functional(self))
+        return n**0.5 * (functional(self.project(size)) - functional(self))
 
     def true_value(self, functional: AbstractFunctional) -> tuple[Scalar, Scalar]:
         """The error is the change on a coarser rule, which also exposes a divergent integral."""
@@ -103,6 +113,24 @@ class AbstractSmoothDensity(AbstractDensityTruth):
         whole = jnp.floor(jnp.clip(x, 0, 1) * panels)
         _, f, weights = self._rule_on(whole / panels, jnp.clip(x, 0, 1) - whole / panels)
         return (before[whole.astype(int)] + jnp.sum(weights * f)) / before[-1]
+
+
+@final
+class SmoothDensity(AbstractSmoothDensity):
+    """f0 is proportional to `function`, which acts elementwise on points of [0, 1]."""
+
+    function: Callable[[Array], Array] = eqx.field(static=True)
+    resolution: int = eqx.field(static=True, default=32, kw_only=True)
+
+    def __check_init__(self) -> None:
+        _, f, _ = self.rule()
+        require(
+            jnp.isfinite(f).all() & (f.min() >= 0) & (f.max() > 0),
+            "a density must be finite on (0, 1), nowhere negative, and somewhere positive",
+        )
+
+    def unnormalised(self, x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        return jnp.broadcast_to(jnp.asarray(self.function(x), float), jnp.shape(x))
 
 
 @final

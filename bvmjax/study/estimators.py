@@ -1,0 +1,77 @@
+"""The efficient estimator psi_hat of each functional, as a function of a simulated data set.
+
+What the data set leaves out, within its cells or beyond its coefficients, is drawn given it.
+"""
+
+import abc
+from typing import Any, final
+
+import equinox as eqx
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from bvmjax.core import GaussianCoordinates, Scalar
+from bvmjax.models import BinnedSample
+from bvmjax.numerics import multinomial, standard_normal
+from bvmjax.theory import Expansion
+
+Values = Float[Array, " functionals"]
+
+
+class AbstractEstimator(eqx.Module):
+    """For all functionals of a study."""
+
+    @abc.abstractmethod
+    def __call__(self, key: PRNGKeyArray, data: Any, statistic: Any) -> Values:
+        """psi_hat."""
+
+
+@final
+class SequenceEstimator(AbstractEstimator):
+    """centre + sum_k (slope_k e_k + square_k e_k^2) + sd Z, for e = Y - f0."""
+
+    signal: Float[Array, " size"]
+    centres: Values
+    slopes: Float[Array, "functionals size"]
+    squares: Float[Array, "functionals size"]
+    sds: Values
+
+    def __call__(self, key: PRNGKeyArray, data: GaussianCoordinates, statistic: Any) -> Values:
+        noise = (data.estimate - self.signal)[None]
+        held = jnp.sum((self.slopes + self.squares * noise) * noise, axis=1)
+        return self.centres + held + self.sds * standard_normal(key, ())
+
+
+@final
+class CountEstimator(AbstractEstimator):
+    """(4.7), from the influence function's mean and variance in each piece of each cell."""
+
+    n: Scalar
+    centres: Values
+    probabilities: Float[Array, "cells pieces"]
+    means: Float[Array, "functionals cells*pieces"]
+    variances: Float[Array, "functionals cells*pieces"]
+
+    def __call__(self, key: PRNGKeyArray, data: BinnedSample, statistic: Any) -> Values:
+        split_key, rest_key = jax.random.split(key)
+        counts = data.counts
+        if self.probabilities.shape[1] > 1:
+            keys = jax.random.split(split_key, counts.size)
+            counts = jax.vmap(multinomial)(keys, counts, self.probabilities).ravel()
+        held = self.means @ (counts - self.n * self.probabilities.ravel())
+        rest = jnp.sqrt(self.variances @ counts) * standard_normal(rest_key, ())
+        return self.centres + (held + rest) / self.n
+
+
+@final
+class ScoreEstimator(AbstractEstimator):
+    """psi(eta_0) + W_n(psi_0^(1)) / sqrt(n), in any model."""
+
+    expansions: list[Expansion]
+
+    def __call__(self, key: PRNGKeyArray, data: Any, statistic: Any) -> Values:
+        geometry = self.expansions[0].geometry
+        influences = jnp.stack([each.influence for each in self.expansions])
+        process = jax.vmap(lambda influence: geometry.process(influence, statistic))(influences)
+        return jnp.stack([each.value for each in self.expansions]) + process / geometry.n**0.5

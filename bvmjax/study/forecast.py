@@ -1,0 +1,87 @@
+"""What the theory says of a cell before anything is simulated, as the manifest stores it."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array
+
+from bvmjax.core import StepDensity
+from bvmjax.priors import RandomSize
+from bvmjax.study.compiling import compiled_quickly
+from bvmjax.study.parts import Parts
+from bvmjax.study.plan import Task
+from bvmjax.theory import noise_floor
+from bvmjax.theory.prediction import predict_each
+
+
+def _predictions(geometry: Any, prior: Any, functionals: list, true_values: Array) -> Array:
+    return jnp.array(predict_each(geometry, prior, functionals, list(true_values)))
+
+
+@compiled_quickly
+def _at_fixed_size(model: Any, truth: Any, n: Array, prior: Any, *targets: Any) -> Array:
+    return _predictions(model.geometry(truth, n, prior.sizes[-1]), prior, *targets)[None]
+
+
+@compiled_quickly
+def _in_geometry(geometry: Any, prior: Any, *targets: Any) -> Array:
+    return _predictions(geometry, prior, *targets)[None]
+
+
+@compiled_quickly
+def _at_sizes(
+    model: Any, truth: Any, n: Array, prior: Any, sizes: Array, width: int, *targets: Any
+) -> Array:
+    def given(size: Array) -> Array:
+        masses = truth.masses(jnp.minimum(jnp.arange(width + 1.0) / size, 1.0))
+        return _predictions(model.geometry(StepDensity(masses, size), n), prior, *targets)
+
+    return jax.lax.map(given, sizes)
+
+
+@compiled_quickly
+def _lipschitz_floor(variance: Array) -> Array:
+    return noise_floor(jax.random.key(0, impl="threefry2x32"), variance, 1.0).lipschitz
+
+
+def _predicted(task: Task, parts: Parts) -> tuple[np.ndarray, np.ndarray]:
+    """The weights of the likely sizes, and a `Prediction` for each size and functional."""
+    cell, targets = task.cell, (task.cell.functionals, parts.true_values)
+    if task.geometry is not None:
+        return np.ones(1), _in_geometry(task.geometry, cell.prior, *targets)
+    setting = (cell.model, parts.resolutions.parameter, cell.n, cell.prior)
+    if not isinstance(cell.prior, RandomSize):
+        return np.ones(1), _at_fixed_size(*setting, *targets)
+    if task.likely is None:
+        raise NotImplementedError
+    sizes, weights = task.likely
+    return weights, _at_sizes(*setting, sizes.astype(float), int(sizes.max()), *targets)
+
+
+def _stored(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
+
+
+def forecast(task: Task, parts: Parts) -> list[dict[str, Any]]:
+    """A record for each functional, of a task that has an examiner."""
+    assert task.cell.examiner is not None
+    variances = np.asarray(task.cell.examiner.variances)
+    try:
+        weights, predictions = _predicted(task, parts)
+    except NotImplementedError:
+        weights, predictions = np.zeros(0), np.zeros((0, variances.size, 4))
+    predictions = np.array(predictions)
+    predictions[..., 0] -= np.asarray(task.cell.corrections)
+    return [
+        {
+            "efficient_variance": _stored(variance),
+            "lipschitz_floor": _stored(_lipschitz_floor(np.asarray(variance))),
+            "predictions": np.column_stack([weights, each]).tolist()
+            if np.isfinite(each).all()
+            else [],
+        }
+        for variance, each in zip(variances, predictions.swapaxes(0, 1), strict=True)
+    ]

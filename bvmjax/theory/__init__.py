@@ -1,0 +1,32 @@
+"""Why an interval covers or not: sections 2 and 4.1 of Castillo and Rousseau, as pure JAX."""
+
+from bvmjax.theory.conditions import histogram_conditions, sieve_conditions
+from bvmjax.theory.distances import Distances, distances, simulated_distances
+from bvmjax.theory.expansion import Expansion, Separation, expand, separate
+from bvmjax.theory.laplace_transform import Estimate, LaplaceIdentity, laplace_identity, shift
+from bvmjax.theory.limit import LimitDistances, limit_distances, noise_floor
+from bvmjax.theory.prediction import Prediction, predict
+from bvmjax.theory.processes import rkhs_approximation, small_ball_exponent
+
+__all__ = [
+    "Distances",
+    "Estimate",
+    "Expansion",
+    "LaplaceIdentity",
+    "LimitDistances",
+    "Prediction",
+    "Separation",
+    "distances",
+    "expand",
+    "histogram_conditions",
+    "laplace_identity",
+    "limit_distances",
+    "noise_floor",
+    "predict",
+    "rkhs_approximation",
+    "separate",
+    "shift",
+    "sieve_conditions",
+    "simulated_distances",
+    "small_ball_exponent",
+]
