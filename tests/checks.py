@@ -1,6 +1,7 @@
 """Statistical comparisons. Each fails by chance about once in 15,000 times."""
 
 import numpy as np
+import pytest
 from scipy import stats
 
 STANDARD_ERRORS = 4.0
@@ -43,3 +44,8 @@ def matches(row, coverage, bias, replications, bias_unit=0.0):
     return agrees(row.coverage, coverage, error, rounding=5e-4) and agrees(
         row.bias, bias, row.bias_se, their_error, rounding=bias_unit / 2
     )
+
+
+def close(expected, **tolerances):
+    """`pytest.approx`, which does not take JAX's arrays."""
+    return pytest.approx(np.asarray(expected), **tolerances)

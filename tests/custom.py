@@ -3,6 +3,7 @@
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from bvmjax import core, models
 
@@ -70,3 +71,39 @@ class Given(core.AbstractModel):
 
     def log_likelihood(self, parameter, statistic):
         return self.function(parameter.values)
+
+
+class Weibull(models.AbstractIndependent):
+    """The parameter holds the log scale and the log shape."""
+
+    def draw(self, key, parameter):
+        return jax.random.weibull_min(key, *jnp.exp(parameter.values))
+
+    def log_density(self, parameter, time):
+        log_scale, log_shape = parameter.values
+        power = jnp.exp(log_shape) * (jnp.log(time) - log_scale)
+        return log_shape - jnp.log(time) + power - jnp.exp(power)
+
+
+def weibull_information(shape):
+    cross = -shape * (1 - np.euler_gamma)
+    return np.array([[shape**2, cross], [cross, (1 - np.euler_gamma) ** 2 + np.pi**2 / 6]])
+
+
+class Blurred(core.AbstractModel):
+    """White noise in which coefficient k is damped by k^-decay."""
+
+    decay: float = 0.5
+
+    def _damped(self, parameter, size):
+        return core.Coefficients(parameter.head(size) * core.PowerLaw(self.decay).head(size))
+
+    def experiment(self, parameter, n, sizes):
+        return models.WhiteNoise().experiment(self._damped(parameter, max(sizes)), n, sizes)
+
+    def reduce(self, data, *sizes):
+        return models.WhiteNoise().reduce(data, *sizes)
+
+    def log_likelihood(self, parameter, statistic):
+        damped = self._damped(parameter, statistic.shift.size)
+        return models.WhiteNoise().log_likelihood(damped, statistic)

@@ -50,6 +50,14 @@ def test_run_prints_the_table_that_summary_prints():
     assert "80% lower intervals" in program("summary out --level 0.8 --interval lower").stdout
 
 
+def test_explain_prints_the_prediction_and_conditions_and_writes_nothing():
+    ran = program("explain study.toml")
+    assert ran.returncode == 0, ran.stderr
+    assert "norm: predicted for 95% intervals" in ran.stdout
+    assert "3.3  gaussian_sum" in ran.stdout
+    assert list(Path().iterdir()) == [Path("study.toml")]
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -61,6 +69,7 @@ def test_run_prints_the_table_that_summary_prints():
         ),
         ("run study.toml --out study.toml", "study.toml: is a file"),
         ("run study.toml --out out --replications 0", "replications: must be greater"),
+        ("explain infinite.toml", "infinite.toml: functionals.norm: the true value is infinite"),
         ("summary out", "out: holds no manifest.json"),
     ],
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import bvmjax
-from bvmjax.study import calibration, kinds, layout, summary
+from bvmjax.study import calibration, explanation, kinds, layout, summary
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -43,6 +43,7 @@ def test_every_kind_and_column_is_documented():
     manual = "".join(page.read_text(encoding="utf-8") for page in PAGES)
     names = [name for slot in kinds.KINDS.values() for name in slot]
     names += [name for name in summary.COLUMNS + summary.SIZE_COLUMNS if not name.endswith("_se")]
-    names += calibration.COLUMNS
+    names += calibration.COLUMNS + explanation.PREDICTION_COLUMNS + explanation.CONDITION_COLUMNS
+    names += list(explanation.QUANTITIES)
     names += layout.row_schema((0.95,)).names
     assert [name for name in names if f"`{name}`" not in manual] == []

@@ -16,13 +16,11 @@ from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float
 
 from bvmjax.core.parameters import AbstractDensity, AbstractSequence, Real, Scalar, StepDensity
-from bvmjax.numerics.checks import is_known, require
+from bvmjax.numerics.checks import LARGEST_FLOAT32_N, is_known, require
 from bvmjax.numerics.roots import symmetric_eigenvectors
 
 Direction = Float[Array, " dimension"]
 
-# Rounding errors grow as sqrt(n), and here reach 1e-3 of a standard deviation in float32.
-_LARGEST_FLOAT32_N = 1e6
 _LARGEST_MATRIX = 512
 _SIMULATED_NUMBERS, _DATA_SET_RANGE = 2**20, (2, 2**15)
 
@@ -62,7 +60,7 @@ class AbstractGeometry(eqx.Module):
         require(self.n > 0, "n must be positive")
         require(
             jax.eval_shape(coordinates, self.centre).dtype == jnp.float64
-            or is_known(self.n <= _LARGEST_FLOAT32_N),
+            or is_known(self.n <= LARGEST_FLOAT32_N),
             "unless n is known to be at most 1e6, a geometry needs float64: make it and its"
             " parameter inside `with jax.enable_x64(True):`",
         )

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import ndtri
 from jaxtyping import Array, ArrayLike, Float
+from scipy import special
 
 from bvmjax.core.parameters import Real, Scalar
 from bvmjax.numerics.cornish_fisher import SCORES, expand
@@ -18,6 +19,14 @@ from bvmjax.numerics.special import normal_tail, polynomial
 
 _HPD_CANDIDATES = 257
 _SMOOTHING_DEGREE = 6
+TABLE_SCORES = np.linspace(-4, 4, 64)
+Table = Float[Array, "2 64"]
+
+
+def table_ranks(draws: int) -> tuple[np.ndarray, np.ndarray]:
+    """The places, among ordered draws, that a table holds, and their normal scores."""
+    ranks = np.floor(draws * special.ndtr(TABLE_SCORES)).astype(int)
+    return ranks, special.ndtri((ranks + 0.5) / draws)
 
 
 class AbstractMarginal(eqx.Module):
@@ -37,6 +46,10 @@ class AbstractMarginal(eqx.Module):
     def shortest(self, level: Scalar) -> Float[Array, "2"]:
         """The probabilities below the two ends of the shortest interval with mass `level`."""
         return _shortest_ends(self.quantile, level, smallest=1e-12)
+
+    @abc.abstractmethod
+    def table(self) -> Table:
+        """Increasing points that span the law, and the normal scores of its CDF there."""
 
 
 def _shortest_tail(quantile: Callable[[Array], Array], level: Scalar, smallest: Real) -> Scalar:
@@ -103,6 +116,10 @@ class Draws(AbstractMarginal):
         )
         return jnp.where(jnp.isnan(left), jnp.nan, probability)
 
+    def table(self) -> Table:
+        ranks, scores = table_ranks(self.ordered.size)
+        return jnp.stack([self.ordered[ranks], jnp.asarray(scores, self.ordered.dtype)])
+
     def shortest(self, level: Scalar) -> Float[Array, "2"]:
         """The shortest window of the draws is a chance cluster, and holds too little mass.
 
@@ -159,6 +176,10 @@ class CornishFisher(AbstractMarginal):
     def quantile(self, probability: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return self.mean + self.sd * self._standardised(ndtri(probability))
 
+    def table(self) -> Table:
+        scores = jnp.asarray(TABLE_SCORES, self.mean.dtype)
+        return jnp.stack([self.mean + self.sd * self._standardised(scores), scores])
+
     def cdf(self, value: ArrayLike) -> Scalar:
         gap = value - self.mean
         target = jnp.where(gap == 0, 0.0, gap / self.sd)
@@ -193,11 +214,20 @@ class Mixture(AbstractMarginal):
     def quantile(self, probability: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return jnp.vectorize(self._solve)(probability)
 
+    def table(self) -> Table:
+        laws, reach = self.components, TABLE_SCORES[-1].item()
+        low, high = jnp.min(laws.mean - reach * laws.sd), jnp.max(laws.mean + reach * laws.sd)
+        points = jnp.linspace(low, high, TABLE_SCORES.size)
+        return jnp.stack([points, self._scores(points)])
+
+    def _scores(self, points: Array) -> Array:
+        return ndtri(jax.vmap(self.cdf)(points).clip(1e-15, 1 - 1e-15))
+
     def shortest(self, level: Scalar) -> Float[Array, "2"]:
         """Solving for every candidate's ends would be slow, so they are read from a table."""
         levels = normal_tail(jnp.linspace(-4.0, 4.0, 81))
         points = sort(jax.vmap(lambda law: law.quantile(levels))(self.components).ravel())
-        scores = ndtri(jax.vmap(self.cdf)(points).clip(1e-15, 1 - 1e-15))
+        scores = self._scores(points)
         return _shortest_ends(lambda p: jnp.interp(ndtri(p), scores, points), level, levels[-1])
 
     def _solve(self, probability: Scalar) -> Scalar:

@@ -19,7 +19,7 @@ from bvmjax.core import (
     Scalar,
     StepDensity,
 )
-from bvmjax.numerics.checks import is_known, require
+from bvmjax.numerics.checks import is_known, require, require_digits
 from bvmjax.numerics.counts import LARGE_MEAN, large_multinomial, multinomial
 from bvmjax.numerics.roots import multinomial_root
 
@@ -116,6 +116,7 @@ class Density(AbstractModel[StepDensity, BinnedSample, Counts]):
     def log_likelihood(self, parameter: StepDensity, statistic: Counts) -> Scalar:
         """sum_j (N_j log(n w_j / N_j) + N_j - n w_j), whose every term is small near the mode."""
         counts = statistic.counts
+        require_digits(counts)
         expected = counts.sum() * parameter.weights
         seen = counts > 0
         ratio = jnp.where(seen, expected, 1.0) / jnp.where(seen, counts, 1.0)

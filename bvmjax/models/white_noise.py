@@ -17,7 +17,7 @@ from bvmjax.core import (
     Scalar,
 )
 from bvmjax.numerics import standard_normal
-from bvmjax.numerics.checks import require, require_float64
+from bvmjax.numerics.checks import require, require_digits, require_float64
 
 
 @final
@@ -66,6 +66,7 @@ class WhiteNoise(AbstractModel[AbstractSequence, GaussianCoordinates, GaussianCo
         return jax.tree.map(lambda x: jnp.concatenate([x[:size] for size in sizes]), data)
 
     def log_likelihood(self, parameter: AbstractSequence, statistic: GaussianCoordinates) -> Scalar:
+        require_digits(statistic.precision)
         residual = parameter.head(statistic.shift.size) - statistic.estimate
         return -jnp.sum(statistic.precision * residual**2) / 2
 

@@ -2,7 +2,10 @@
 
 import jax
 import numpy as np
-from jaxtyping import ArrayLike
+from jaxtyping import Array, ArrayLike
+
+# Rounding errors grow as sqrt(n), and here reach 1e-3 of a standard deviation in float32.
+LARGEST_FLOAT32_N = 1e6
 
 
 def is_known(condition: ArrayLike) -> bool:
@@ -20,3 +23,13 @@ def require_float64(task: str) -> None:
     """Refuse a task that float32 would get wrong without a sign."""
     if jax.dtypes.canonicalize_dtype(float) != np.float64:
         raise ValueError(f"{task} needs float64: call it inside `with jax.enable_x64(True):`")
+
+
+def require_digits(information: Array) -> None:
+    """Refuse a likelihood that is known to be too sharp for a parameter in float32."""
+    if information.dtype != np.float64 and not isinstance(information, jax.core.Tracer):
+        require(
+            np.max(np.asarray(information)) <= 1e10,
+            "a likelihood of more than 1e10 observations needs float64: make its statistic inside"
+            " `with jax.enable_x64(True):`",
+        )

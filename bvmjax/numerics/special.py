@@ -65,6 +65,15 @@ def stirling_remainder(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return jnp.where(x <= STIRLING_TABLE_END, direct, stirling_series(x))
 
 
+def log_gamma_moments(shape: Float[Array, "*shape"]) -> tuple[Array, Array]:
+    """The mean and variance of log G for G ~ Gamma(shape). JAX's trigamma is slow to compile."""
+    steps = [1 / (shape + step) for step in range(STIRLING_TABLE_END)]
+    far = 1 / (shape + STIRLING_TABLE_END)
+    mean = -jnp.log(far) - far / 2 - far**2 * polynomial([1 / 12, -1 / 120, 1 / 252], far**2)
+    variance = far + far**2 / 2 + far**3 * polynomial([1 / 6, -1 / 30, 1 / 42], far**2)
+    return mean - sum(steps), variance + sum(step**2 for step in steps)
+
+
 def whole_stirling_remainder(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """The same for whole numbers x >= 1, at a fraction of the cost."""
     with jax.ensure_compile_time_eval():

@@ -6,7 +6,6 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import digamma
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core import (
@@ -28,6 +27,7 @@ from bvmjax.numerics.special import (
     STIRLING_TABLE_END,
     log,
     log_cosh,
+    log_gamma_moments,
     stirling_remainder,
     stirling_series,
 )
@@ -81,8 +81,7 @@ class DirichletPosterior(AbstractPosterior[StepDensity]):
 
     def moments(self) -> tuple[Array, Array]:
         """The weights are independent Gamma variables over their total."""
-        concentration = jnp.where(self.concentration > 0, self.concentration, 1.0)
-        return jax.jvp(digamma, (concentration,), (jnp.ones_like(concentration),))
+        return log_gamma_moments(jnp.where(self.concentration > 0, self.concentration, 1.0))
 
 
 @final

@@ -14,7 +14,7 @@ from scipy import special
 
 from bvmjax.core import AbstractPosterior, AbstractPrior, Scalar
 from bvmjax.core.interfaces import Parameter, Statistic
-from bvmjax.numerics.checks import require
+from bvmjax.numerics.checks import require, require_float64
 
 # The posterior mass in this top share of a range that was cut stands for the mass beyond it.
 GUARD_SHARE = 0.05
@@ -137,6 +137,7 @@ class RandomSize(AbstractPrior[Parameter], Generic[Parameter, Statistic]):
 
     def size_posterior(self, statistic: Statistic) -> Float[Array, " sizes"]:
         """The posterior probability of each size, from `model.reduce(data, *prior.sizes)`."""
+        require_float64("the evidence of a size")
         log_evidence = self.family.log_evidence(statistic, np.array(self.sizes))
         return jax.nn.softmax(self.log_weights + log_evidence)
 

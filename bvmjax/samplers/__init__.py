@@ -7,6 +7,7 @@ from bvmjax.samplers.exact import Exact
 from bvmjax.samplers.hamiltonian import Hmc, Nuts
 from bvmjax.samplers.independence import Independence
 from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample, restrict
+from bvmjax.samplers.laplace import Factorising
 
 __all__ = [
     "AbstractChain",
@@ -14,6 +15,7 @@ __all__ = [
     "Analytic",
     "Cost",
     "Exact",
+    "Factorising",
     "Hmc",
     "Independence",
     "Inference",

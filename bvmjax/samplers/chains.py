@@ -167,7 +167,7 @@ class AbstractChain(AbstractSampler):
     ) -> Cost:
         """For chains that hold `vectors` at once, and take `evaluations` for a transition."""
         size = max(prior.sizes)
-        linear = isinstance(prior, AbstractConjugatePrior | Brownian)
+        linear = isinstance(prior, AbstractConjugatePrior | Brownian | laplace.Factorising)
         matrix = (
             0 if linear or not isinstance(prior, AbstractFixedPrior) else size * prior.dimension
         )

@@ -6,7 +6,7 @@ from typing import Any, final
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from bvmjax.core import (
     AbstractConjugatePrior,
@@ -34,6 +34,30 @@ class Laplace(eqx.Module):
     converged: Bool[Array, ""]
 
 
+@final
+class Factorising(AbstractFixedPrior):
+    """A prior, with the knowledge that its coordinates are independent given the data."""
+
+    prior: AbstractFixedPrior
+
+    @property
+    def size(self) -> int:
+        return self.prior.size
+
+    @property
+    def dimension(self) -> int:
+        return self.prior.dimension
+
+    def sample(self, key: PRNGKeyArray) -> Any:
+        return self.prior.sample(key)
+
+    def log_density(self, position: Position) -> Scalar:
+        return self.prior.log_density(position)
+
+    def decode(self, position: Position) -> Any:
+        return self.prior.decode(position)
+
+
 def log_posterior(
     model: AbstractModel, prior: AbstractFixedPrior, statistic: AbstractStatistic
 ) -> Callable[[Position], Scalar]:
@@ -43,7 +67,14 @@ def log_posterior(
 
 def has_independent_coordinates(model: AbstractModel, prior: AbstractPrior) -> bool:
     """Whether the posterior is known to be a product, so that it needs no matrix."""
-    return isinstance(model, Density | WhiteNoise) and isinstance(prior, AbstractConjugatePrior)
+    ours = isinstance(model, Density | WhiteNoise) and isinstance(prior, AbstractConjugatePrior)
+    return ours or isinstance(prior, Factorising)
+
+
+def needs_general_matrix(model: AbstractModel, prior: AbstractPrior) -> bool:
+    """Whether the approximation takes the whole Hessian of the log posterior."""
+    process = isinstance(prior, AbstractGaussianProcess) and isinstance(model, Density)
+    return not (process or has_independent_coordinates(model, prior))
 
 
 def alone(statistic: Any) -> Any:
@@ -64,10 +95,13 @@ def approximate(
         return Laplace(centre, DiagonalRoot(scale), jnp.array(True))
 
     def root_at(position: Position) -> AbstractRoot:
-        if isinstance(prior, AbstractGaussianProcess) and isinstance(model, Density):
-            (counts,) = jax.tree.leaves(statistics)
-            return prior.root(counts.sum(axis=1).mean() * prior.decode(position).weights)
-        return DenseRoot(-jax.hessian(log_density)(position))
+        if needs_general_matrix(model, prior):
+            # A few rows at a time, as each takes the memory of all the data.
+            _, times = jax.linearize(jax.grad(log_density), position)
+            return DenseRoot(-jax.lax.map(times, jnp.eye(prior.dimension), batch_size=8))
+        assert isinstance(prior, AbstractGaussianProcess)
+        (counts,) = jax.tree.leaves(statistics)
+        return prior.root(counts.sum(axis=1).mean() * prior.decode(position).weights)
 
     mode, converged = maximise(
         log_density, jnp.zeros(prior.dimension), lambda x, gradient: root_at(x).solve(gradient)

@@ -151,13 +151,13 @@ def draw(
 
 
 def given_drawn_size(
-    key: PRNGKeyArray,
+    uniform: Scalar,
     prior: RandomSize,
     statistic: AbstractStatistic,
     probabilities: Float[Array, " sizes"],
 ) -> AbstractPosterior:
-    """The posterior given one draw of the size."""
-    index = jax.random.categorical(key, jnp.log(probabilities))
+    """The posterior given the size that a uniform variate draws."""
+    index = jnp.sum(jnp.cumsum(probabilities) < uniform * probabilities.sum())
     return prior.given(statistic, index, prior.sizes[-1])[0]
 
 
@@ -172,7 +172,7 @@ def draw_parameters(
 
     def one(draw_key: PRNGKeyArray) -> Any:
         size_key, parameter_key = jax.random.split(draw_key)
-        posterior = given_drawn_size(size_key, prior, statistic, probabilities)
+        posterior = given_drawn_size(open_uniform(size_key, ()), prior, statistic, probabilities)
         return jax.tree.map(lambda x: x[..., 0], posterior.sample(parameter_key, 1))
 
     return jax.vmap(one, out_axes=-1)(jax.random.split(key, draws))

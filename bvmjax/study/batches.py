@@ -16,7 +16,7 @@ from bvmjax.core import AbstractStatistic
 from bvmjax.samplers import AbstractSampler
 from bvmjax.study.compiling import Frozen
 from bvmjax.study.device import Device
-from bvmjax.study.replicate import Cell, replicate_all
+from bvmjax.study.replicate import Cell, replicate
 
 _LEAST_REPLICATIONS_PER_CALL = 2048
 # No limit on a batch is lower, so that small studies, pilots and retries share a shape on a CPU.
@@ -40,7 +40,7 @@ def replicate_batches(
     # jit lets the shapes and the loop share one trace.
     @jax.jit
     def run_batch(row: Array) -> dict[str, Array]:
-        return replicate_all(key, cell, sampler, row)
+        return jax.vmap(lambda index: replicate(key, index, row.min(), cell, sampler))(row)
 
     def store_batch(step: Array, results: dict[str, Array]) -> dict[str, Array]:
         batch = run_batch(indices[step])
@@ -54,7 +54,7 @@ def replicate_batches(
 @eqx.filter_jit
 def simulate_statistics(key: PRNGKeyArray, cell: Cell, count: int) -> AbstractStatistic:
     """The statistics of `count` data sets, stacked on a first axis."""
-    return jax.lax.map(lambda each: cell.simulate(each)[0], jax.random.split(key, count))
+    return jax.lax.map(lambda each: cell.simulate(each).statistic, jax.random.split(key, count))
 
 
 @functools.cache
@@ -68,8 +68,11 @@ def _jitted(**compiler_options: int | str) -> jax.stages.Wrapped:
 class Kernel:
     """One route for one cell, compiled on first use, for up to about `most` replications."""
 
-    def __init__(self, cell: Cell, sampler: AbstractSampler, device: Device, most: int) -> None:
+    def __init__(
+        self, cell: Cell, sampler: AbstractSampler, device: Device, most: int, pilot: bool = False
+    ) -> None:
         self._cell, self.sampler = Frozen(cell), sampler
+        self._examiner = None if pilot else cell.examiner
         self.cost = cell.cost(sampler)
         self.batch_size = min(device.batch_size(self.cost), max(most, _SMALL_BATCH))
         self._shape = (math.ceil(_LEAST_REPLICATIONS_PER_CALL / self.batch_size), self.batch_size)
@@ -99,7 +102,12 @@ class Kernel:
         padded = np.pad(indices.astype(np.uint32), (0, padding), "edge").reshape(self._shape)
         used_steps = math.ceil(indices.size / self.batch_size)
         results = self.compiled(key)(key, self._cell, self.sampler, padded, used_steps)
-        return {
-            name: values.reshape(-1, *values.shape[2:])[: indices.size]
-            for name, values in jax.device_get(results).items()
-        }
+
+        def fetch(values: Array) -> np.ndarray:
+            return np.asarray(values).reshape(-1, *values.shape[2:])[: indices.size]
+
+        tables = results.pop("table", None)
+        fetched = {name: fetch(values) for name, values in jax.device_get(results).items()}
+        if self._examiner is None:
+            return fetched
+        return self._examiner.complete(fetched, indices, lambda: fetch(tables))

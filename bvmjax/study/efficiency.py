@@ -17,11 +17,15 @@ from bvmjax.models.density import common_edges
 from bvmjax.samplers.interface import parameter_shape
 from bvmjax.study.compiling import Frozen, compiled_quickly
 from bvmjax.study.errors import StudyError
-from bvmjax.study.estimators import CountEstimator, ScoreEstimator, SequenceEstimator
-from bvmjax.study.examiner import Examiner
+from bvmjax.study.estimators import (
+    AbstractEstimator,
+    CountEstimator,
+    ScoreEstimator,
+    SequenceEstimator,
+)
 from bvmjax.study.parts import Parts
 from bvmjax.study.resolutions import USUAL, cell_sums, extrapolate, running_sums
-from bvmjax.study.rulers import DensityRuler, GeometryRuler, SequenceRuler
+from bvmjax.study.rulers import AbstractRuler, DensityRuler, GeometryRuler, SequenceRuler
 from bvmjax.study.user_code import blamed
 from bvmjax.theory import expand
 
@@ -39,7 +43,9 @@ class UnavailableError(StudyError):
 class Limit(NamedTuple):
     """Of one cell. `geometry` is at the prior's resolution, if only simulation can find it."""
 
-    examiner: Examiner
+    estimator: AbstractEstimator
+    ruler: AbstractRuler
+    variances: np.ndarray
     geometry: core.AbstractGeometry | None = None
 
 
@@ -134,7 +140,7 @@ class SequenceEfficiency(AbstractEfficiency):
         estimator = SequenceEstimator(experiment.signal, *_arrays(centres, slopes, squares, sds))
         size = prior.sizes[-1]
         ruler = SequenceRuler(*_arrays(signal[:size], self._tail(size, signal)))
-        return Limit(Examiner(estimator, ruler, *_arrays(n, variances)))
+        return Limit(estimator, ruler, variances)
 
 
 def _variance(masses: np.ndarray, values: np.ndarray, factor: int) -> np.ndarray:
@@ -170,7 +176,7 @@ class DensityEfficiency(AbstractEfficiency):
         ruler = DensityRuler(*_arrays(running, variances[-1]))
         if n not in self._estimators:
             self._estimators[n] = self._estimator(n, experiment.sizes, experiment.probabilities)
-        return Limit(Examiner(self._estimators[n], ruler, *_arrays(n, variances[:-1])))
+        return Limit(self._estimators[n], ruler, variances[:-1])
 
     def _estimator(self, n: int, sizes: tuple[int, ...], probabilities: Array) -> CountEstimator:
         """Cells are cut into pieces until what is left within them is as good as normal."""
@@ -247,7 +253,7 @@ class ModelEfficiency(AbstractEfficiency):
         expansions = frozen.thaw()
         geometry = expansions[0].geometry
         ruler = GeometryRuler(geometry, *_arrays(0.0 if inside else math.nan))
-        return Limit(Examiner(ScoreEstimator(expansions), ruler, *_arrays(n, variances)), geometry)
+        return Limit(ScoreEstimator(expansions), ruler, np.asarray(variances), geometry)
 
 
 def _arrays(*values: Any) -> list[Array]:

@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core import GaussianCoordinates, Scalar
 from bvmjax.models import BinnedSample
-from bvmjax.numerics import multinomial, standard_normal
+from bvmjax.numerics import multinomial
 from bvmjax.theory import Expansion
 
 Values = Float[Array, " functionals"]
@@ -23,8 +23,8 @@ class AbstractEstimator(eqx.Module):
     """For all functionals of a study."""
 
     @abc.abstractmethod
-    def __call__(self, key: PRNGKeyArray, data: Any, statistic: Any) -> Values:
-        """psi_hat."""
+    def __call__(self, key: PRNGKeyArray, normal: Scalar, data: Any, statistic: Any) -> Values:
+        """psi_hat, with a standard `normal` variate for what is left out."""
 
 
 @final
@@ -37,10 +37,12 @@ class SequenceEstimator(AbstractEstimator):
     squares: Float[Array, "functionals size"]
     sds: Values
 
-    def __call__(self, key: PRNGKeyArray, data: GaussianCoordinates, statistic: Any) -> Values:
+    def __call__(
+        self, key: PRNGKeyArray, normal: Scalar, data: GaussianCoordinates, statistic: Any
+    ) -> Values:
         noise = (data.estimate - self.signal)[None]
         held = jnp.sum((self.slopes + self.squares * noise) * noise, axis=1)
-        return self.centres + held + self.sds * standard_normal(key, ())
+        return self.centres + held + self.sds * normal
 
 
 @final
@@ -53,14 +55,15 @@ class CountEstimator(AbstractEstimator):
     means: Float[Array, "functionals cells*pieces"]
     variances: Float[Array, "functionals cells*pieces"]
 
-    def __call__(self, key: PRNGKeyArray, data: BinnedSample, statistic: Any) -> Values:
-        split_key, rest_key = jax.random.split(key)
+    def __call__(
+        self, key: PRNGKeyArray, normal: Scalar, data: BinnedSample, statistic: Any
+    ) -> Values:
         counts = data.counts
         if self.probabilities.shape[1] > 1:
-            keys = jax.random.split(split_key, counts.size)
+            keys = jax.random.split(key, counts.size)
             counts = jax.vmap(multinomial)(keys, counts, self.probabilities).ravel()
         held = self.means @ (counts - self.n * self.probabilities.ravel())
-        rest = jnp.sqrt(self.variances @ counts) * standard_normal(rest_key, ())
+        rest = jnp.sqrt(self.variances @ counts) * normal
         return self.centres + (held + rest) / self.n
 
 
@@ -70,7 +73,7 @@ class ScoreEstimator(AbstractEstimator):
 
     expansions: list[Expansion]
 
-    def __call__(self, key: PRNGKeyArray, data: Any, statistic: Any) -> Values:
+    def __call__(self, key: PRNGKeyArray, normal: Scalar, data: Any, statistic: Any) -> Values:
         geometry = self.expansions[0].geometry
         influences = jnp.stack([each.influence for each in self.expansions])
         process = jax.vmap(lambda influence: geometry.process(influence, statistic))(influences)

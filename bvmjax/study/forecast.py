@@ -11,9 +11,9 @@ from jaxtyping import Array
 from bvmjax.core import StepDensity
 from bvmjax.priors import RandomSize
 from bvmjax.study.compiling import compiled_quickly
+from bvmjax.study.examiner import lipschitz_floor
 from bvmjax.study.parts import Parts
 from bvmjax.study.plan import Task
-from bvmjax.theory import noise_floor
 from bvmjax.theory.prediction import predict_each
 
 
@@ -40,11 +40,6 @@ def _at_sizes(
         return _predictions(model.geometry(StepDensity(masses, size), n), prior, *targets)
 
     return jax.lax.map(given, sizes)
-
-
-@compiled_quickly
-def _lipschitz_floor(variance: Array) -> Array:
-    return noise_floor(jax.random.key(0, impl="threefry2x32"), variance, 1.0).lipschitz
 
 
 def _predicted(task: Task, parts: Parts) -> tuple[np.ndarray, np.ndarray]:
@@ -78,7 +73,7 @@ def forecast(task: Task, parts: Parts) -> list[dict[str, Any]]:
     return [
         {
             "efficient_variance": _stored(variance),
-            "lipschitz_floor": _stored(_lipschitz_floor(np.asarray(variance))),
+            "lipschitz_floor": _stored(lipschitz_floor(variance)),
             "predictions": np.column_stack([weights, each]).tolist()
             if np.isfinite(each).all()
             else [],

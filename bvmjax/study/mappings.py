@@ -5,15 +5,18 @@ compilation past the limit crashes the process.
 """
 
 import gc
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import jax
 
-from bvmjax.samplers import AbstractChain
-from bvmjax.study.plan import Task
+from bvmjax.samplers import AbstractChain, AbstractSampler
+
+Task = TypeVar("Task")
 
 _MAPPINGS = Path("/proc/self/maps")
+_THEORY = 600
 _MOST_KEPT, _MOST_PER_WAVE = 16_000, 40_000
 
 
@@ -24,18 +27,18 @@ def release_if_crowded() -> None:
         gc.collect()
 
 
-def _most_needed(task: Task) -> int:
-    """With every route that a pilot or a retry may compile."""
-    if isinstance(task.routes[0], AbstractChain):
-        return 4000 + 2000 * len(task.routes)
-    return (1000 if len(task.cell.prior.sizes) == 1 else 2000) * len(task.routes)
+def most_needed(routes: Sequence[AbstractSampler], sizes: int) -> int:
+    """For a cell, with every route that a pilot or a retry may compile."""
+    if isinstance(routes[0], AbstractChain):
+        return _THEORY + 4000 + 2200 * len(routes)
+    return _THEORY + (1200 if sizes == 1 else 2200) * len(routes)
 
 
-def waves(tasks: list[Task]) -> Iterator[list[Task]]:
+def waves(tasks: list[Task], needed: Callable[[Task], int]) -> Iterator[list[Task]]:
     """The tasks, in groups whose code fits at once."""
     wave: list[Task] = []
     for task in tasks:
-        if wave and sum(map(_most_needed, [*wave, task])) > _MOST_PER_WAVE:
+        if wave and sum(map(needed, [*wave, task])) > _MOST_PER_WAVE:
             yield wave
             wave = []
         wave.append(task)

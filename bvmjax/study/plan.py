@@ -10,10 +10,11 @@ from bvmjax.core import AbstractExperiment, AbstractGeometry, AbstractPrior
 from bvmjax.priors import Histograms, RandomSize
 from bvmjax.priors.covariances import Covariance
 from bvmjax.samplers import AbstractSampler, Analytic, Exact, Hmc, Independence, Nuts, restrict
-from bvmjax.study import vetting
+from bvmjax.study import mappings, vetting
 from bvmjax.study.device import Device, host_memory
 from bvmjax.study.efficiency import UnavailableError, efficiency
 from bvmjax.study.errors import StudyError, located
+from bvmjax.study.examiner import Examiner
 from bvmjax.study.parts import Parts
 from bvmjax.study.prior_builder import PriorBuilder
 from bvmjax.study.replicate import Cell, FixedTruth
@@ -49,6 +50,11 @@ class Task:
     def bytes(self) -> int:
         """The most memory that one replication takes."""
         return max(self.cell.cost(route).bytes for route in self.routes)
+
+    @property
+    def mappings(self) -> int:
+        """The most memory mappings that its compiled code takes."""
+        return mappings.most_needed(self.routes, len(self.cell.prior.sizes))
 
 
 class Plan(NamedTuple):
@@ -115,6 +121,7 @@ class _Planner:
         _check_memory(needed, self.device.memory, what, "lower n, the prior's size or the draws")
 
     def tasks_at(self, n: int) -> list[Task]:
+        mappings.release_if_crowded()
         priors = {}
         for name, method in self.study.methods.items():
             size = method.prior_parameters(n).get("size", 0)
@@ -156,7 +163,7 @@ class _Planner:
             assert experiment is not None
             with located(f"methods.{name}"):
                 verdict = vetting.vet(parts.model, experiment, prior, functionals)
-            structure, analytic = verdict.structure, verdict.analytic
+            prior, structure, analytic = verdict.prior, verdict.structure, verdict.analytic
             numbers = verdict.numbers if parts.own_model else 0
             values = [*parts.true_values.tolist(), *verdict.fingerprint]
             self.fingerprints.setdefault(name, {})[str(n)] = values
@@ -199,6 +206,6 @@ class _Planner:
             limit = self.efficiency.limit(task.n, cell.truth.experiment, cell.prior)
         except UnavailableError as reason:
             return dataclasses.replace(task, without_theory=str(reason))
-        examined = jnp.asarray(self.study.theory_replications, jnp.uint32)
-        cell = dataclasses.replace(cell, examiner=limit.examiner, examined=examined)
+        examiner = Examiner(*limit[:3], task.n, self.study.seed, self.study.theory_replications)
+        cell = dataclasses.replace(cell, examiner=examiner)
         return dataclasses.replace(task, cell=cell, geometry=limit.geometry)

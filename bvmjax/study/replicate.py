@@ -1,12 +1,12 @@
 """One replication, as a pure function of a key and a cell."""
 
-from typing import Any, final
+from typing import Any, NamedTuple, final
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PRNGKeyArray, UInt32
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core import (
     AbstractExperiment,
@@ -17,10 +17,11 @@ from bvmjax.core import (
     Scalar,
     credible_interval,
 )
-from bvmjax.samplers import AbstractSampler, Cost, Inference
+from bvmjax.models import WhiteNoise
+from bvmjax.samplers import AbstractChain, AbstractSampler, Cost, Inference
 from bvmjax.samplers.calibration import randomised_cdf, simulate_from_prior
+from bvmjax.samplers.laplace import needs_general_matrix
 from bvmjax.study.examiner import Evidence, Examiner
-from bvmjax.study.layout import THEORY_COLUMNS
 
 
 @final
@@ -29,6 +30,14 @@ class FixedTruth(eqx.Module):
 
     experiment: AbstractExperiment
     true_values: Float[Array, " functionals"]
+
+
+class Simulated(NamedTuple):
+    """One data set. Under a truth from the prior, the `data` are not kept."""
+
+    statistic: AbstractStatistic
+    true_values: Float[Array, " functionals"]
+    data: Any = None
 
 
 @final
@@ -47,21 +56,25 @@ class Cell(eqx.Module):
     numbers: int = eqx.field(static=True, default=0)
     """How many the user's model reads each time that its likelihood is evaluated."""
     examiner: Examiner | None = None
-    examined: UInt32[Array, ""] | int = 0
-    """The examiner sees the replications before this one."""
 
-    def simulate(self, key: PRNGKeyArray) -> tuple[AbstractStatistic, Array, Any]:
-        """The statistic of one data set, the true values, and under a fixed truth the data."""
+    def simulate(self, key: PRNGKeyArray) -> Simulated:
+        """One data set, and the true values of the functionals."""
         if self.truth is None:
-            return *simulate_from_prior(key, self.model, self.prior, self.n, self.functionals), None
+            drawn = simulate_from_prior(key, self.model, self.prior, self.n, self.functionals)
+            return Simulated(*drawn)
         data = self.truth.experiment.simulate(key)
-        return self.model.reduce(data, *self.prior.sizes), self.truth.true_values, data
+        return Simulated(self.model.reduce(data, *self.prior.sizes), self.truth.true_values, data)
 
     def cost(self, sampler: AbstractSampler) -> Cost:
         """The sampler's cost, and that of data which are finer than its prior."""
         cost, sizes = sampler.cost(self.prior, len(self.functionals)), self.prior.sizes
         held = [np.size(x) for x in jax.tree.leaves(self.truth and self.truth.experiment)]
         finer = max(max(held, default=sum(sizes)) - sizes[-1], self.numbers)
+        if isinstance(sampler, AbstractChain) and needs_general_matrix(self.model, self.prior):
+            entries = getattr(self.prior, "dimension", 0) ** 2
+            cost = cost.plus(
+                64 * entries * (sampler.shared is None), entries * cost.likelihoods / 10
+            )
         return cost.plus(
             bytes=100 * finer + 16 * self.numbers * cost.likelihoods_at_once,
             nanoseconds=80 * finer + 5 * self.numbers * cost.likelihoods,
@@ -69,11 +82,15 @@ class Cell(eqx.Module):
 
 
 def replicate(
-    key: PRNGKeyArray, cell: Cell, sampler: AbstractSampler
-) -> tuple[dict[str, Array], Evidence]:
-    """Simulate a data set and analyse it. Each result has the functionals on its first axis."""
+    study_key: PRNGKeyArray, index: Array, first: Array, cell: Cell, sampler: AbstractSampler
+) -> dict[str, Array]:
+    """Simulate a data set and analyse it. Each result has the functionals on its first axis.
+
+    `first` is the least index of the batch, which pays for the theory only if that is examined.
+    """
+    key = jax.random.fold_in(study_key, index)
     data_key, posterior_key = jax.random.split(key)
-    statistic, true_values, data = cell.simulate(data_key)
+    statistic, true_values, _ = simulated = cell.simulate(data_key)
     inferences = sampler(posterior_key, cell.model, cell.prior, statistic, cell.functionals)
 
     def describe(inference: Inference, true_value: Scalar, correction: Scalar) -> dict[str, Array]:
@@ -97,22 +114,16 @@ def replicate(
 
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *inferences)
     results = jax.vmap(describe)(stacked, true_values, cell.corrections)
-    return results, Evidence(data, statistic, stacked)
-
-
-def replicate_all(
-    key: PRNGKeyArray, cell: Cell, sampler: AbstractSampler, indices: UInt32[Array, " batch"]
-) -> dict[str, Array]:
-    """A batch of replications. It pays for the theory only if one of them is examined."""
-    keys = jax.vmap(lambda index: jax.random.fold_in(key, index))(indices)
-    results, evidence = jax.vmap(lambda each: replicate(each, cell, sampler))(keys)
     if (examiner := cell.examiner) is None:
         return results
 
-    def examine(each: PRNGKeyArray, seen: Evidence) -> dict[str, Array]:
-        return examiner(jax.random.fold_in(each, 3), cell.prior, seen, cell.corrections)
+    # jit lets the shapes and the branch share one trace.
+    @jax.jit
+    def examine() -> dict[str, Array]:
+        # White noise is cheaper to draw again here than to keep in every batch.
+        seen = cell.simulate(data_key) if isinstance(cell.model, WhiteNoise) else simulated
+        evidence = Evidence(seen.data, seen.statistic, stacked)
+        return examiner(jax.random.fold_in(key, 3), index, cell.prior, evidence, cell.corrections)
 
-    wanted = indices < cell.examined
-    blank = dict.fromkeys(THEORY_COLUMNS, jnp.full_like(results["mean"], jnp.nan))
-    measured = jax.lax.cond(wanted.any(), lambda: jax.vmap(examine)(keys, evidence), lambda: blank)
-    return results | {name: jnp.where(wanted[:, None], x, jnp.nan) for name, x in measured.items()}
+    blank = jax.tree.map(lambda x: jnp.full(x.shape, jnp.nan, x.dtype), jax.eval_shape(examine))
+    return results | jax.lax.cond(first < examiner.replications, examine, lambda: blank)

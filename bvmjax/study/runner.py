@@ -80,7 +80,7 @@ def run_and_summarise(
 
     with open_store(folder, study, _environment(device), resolved) as store:
         pending = [t for t in tasks if store.missing(t.method, t.n) or _lacks_forecast(t, store)]
-        waves = list(mappings.waves(pending))
+        waves = list(mappings.waves(pending, lambda task: task.mappings))
         with _progress_bar(progress) as bar:
             for number, wave in enumerate(waves, start=1):
                 mappings.release_if_crowded()

@@ -94,7 +94,8 @@ class Pilot:
         count = self._count(route, _PILOT_RANGE)
         # Padding a pilot to a GPU's batch saves a compilation, but for a chain it costs far more.
         most = count if isinstance(route, AbstractChain) else self._most
-        return Kernel(self._cell, route, self._device, most)(self._key, np.arange(count))
+        kernel = Kernel(self._cell, route, self._device, most, pilot=True)
+        return kernel(self._key, np.arange(count))
 
     def _fitted(self, route: Route) -> Route:
         cell = self._cell

@@ -14,12 +14,13 @@ from bvmjax.core.forms import MOST_NODES
 from bvmjax.functionals import recentring_shift
 from bvmjax.priors import Histogram, Histograms, RandomSize
 from bvmjax.priors.sieves import AbstractSieve
-from bvmjax.samplers import Analytic, restrict
+from bvmjax.samplers import Analytic, laplace, restrict
 from bvmjax.study.compiling import compiled_quickly
 from bvmjax.study.errors import StudyError
 from bvmjax.study.user_code import blamed
 
 _KEY = 2015
+_SMALL_MATRIX, _LARGEST_MATRIX = 64, 4096
 # Of the integral's size over sqrt(n), which is about a standard deviation.
 _QUADRATURE_TOLERANCE = 1e-3
 _CANONICAL = {core.GaussianCoordinates: models.WhiteNoise(), core.Counts: models.Density()}
@@ -68,6 +69,8 @@ def _functional_values(functional: core.AbstractFunctional, parameters: Any) -> 
 class Verdict:
     """What a cell with the user's objects allows."""
 
+    prior: core.AbstractPrior
+    """With what was found of it."""
     structure: str
     """As for a kind of prior."""
     analytic: bool
@@ -93,6 +96,28 @@ def _is_conjugate(model: core.AbstractModel, prior: Any, statistic: Any) -> bool
         np.diff(_log_likelihoods(each, prior, statistic)) for each in (model, _CANONICAL[kind])
     )
     return bool(np.allclose(own, canonical, rtol=1e-9, atol=1e-9))
+
+
+@compiled_quickly
+def _is_diagonal(model: core.AbstractModel, prior: Any, statistic: Any) -> Array:
+    position, first, second = _positions(prior)
+    _, hessian = jax.linearize(jax.grad(laplace.log_posterior(model, prior, statistic)), position)
+    return jnp.allclose(second * hessian(first), first * hessian(second), rtol=1e-8, atol=1e-8)
+
+
+def _for_chains(model: core.AbstractModel, prior: Any, statistic: Any) -> core.AbstractPrior:
+    """With many coordinates, a matrix is avoided where the posterior is a product."""
+    if prior.dimension <= _SMALL_MATRIX or not laplace.needs_general_matrix(model, prior):
+        return prior
+    with blamed("the log posterior cannot be differentiated twice"):
+        if _is_diagonal(model, prior, statistic):
+            return laplace.Factorising(prior)
+    if prior.dimension > _LARGEST_MATRIX:
+        raise StudyError(
+            f"the posterior has {prior.dimension} dependent coordinates, and the most is"
+            f" {_LARGEST_MATRIX}; use fewer"
+        )
+    return prior
 
 
 def vet(
@@ -134,7 +159,13 @@ def vet(
     )
     numbers = sum(x.size for x in jax.tree.leaves(statistic))
     fingerprint = np.nan_to_num(np.concatenate(values).astype(float)).tolist()
-    return Verdict(structure, analytic, numbers, fingerprint)
+    return Verdict(
+        prior if conjugate else _for_chains(model, prior, statistic),
+        structure,
+        analytic,
+        numbers,
+        fingerprint,
+    )
 
 
 @compiled_quickly

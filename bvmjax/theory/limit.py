@@ -9,13 +9,14 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core import AbstractMarginal, Draws, Real, Scalar
+from bvmjax.core.marginals import Table
 from bvmjax.normal_theory import kolmogorov_floor
-from bvmjax.numerics.roots import multinomial_root
+from bvmjax.numerics.checks import LARGEST_FLOAT32_N, is_known, require
 from bvmjax.numerics.special import normal_tail
 
 _POINTS, _LEVELS, _BISECTIONS = 64, 12, 9
 _REACH, _EVEN_STRETCH = 4.0, 3.0
-_BRIDGES = 1024
+FLOOR_REPEATS = 512
 Grid = Float[Array, " points"]
 
 
@@ -30,14 +31,15 @@ class LimitDistances(NamedTuple):
     lipschitz: Scalar
 
 
-def _grid(mean: Real, sd: Real, limit_sd: Real) -> Grid:
-    """Points that span both laws, and are closest together under the narrower one."""
-    centre = jnp.where(sd < limit_sd, mean, 0.0)
-    low = jnp.minimum(mean - _REACH * sd, -_REACH * limit_sd)
-    high = jnp.maximum(mean + _REACH * sd, _REACH * limit_sd)
-    unit = _EVEN_STRETCH * jnp.maximum(jnp.minimum(sd, limit_sd), 1e-4 * (high - low))
-    ends = jnp.arcsinh((low - centre) / unit), jnp.arcsinh((high - centre) / unit)
-    return centre + unit * jnp.sinh(jnp.linspace(*ends, _POINTS))
+def _grid(low: Scalar, high: Scalar, limit_sd: Scalar) -> Grid:
+    """Points that span the posterior and the limit, and are closest under the narrower one."""
+    sd = (high - low) / (2 * _REACH)
+    centre = jnp.where(sd < limit_sd, (low + high) / 2, 0.0)
+    ends = jnp.stack([jnp.minimum(low, -_REACH * limit_sd), jnp.maximum(high, _REACH * limit_sd)])
+    unit = _EVEN_STRETCH * jnp.maximum(jnp.minimum(sd, limit_sd), 1e-4 * (ends[1] - ends[0]))
+    first, last = jnp.arcsinh((ends - centre) / unit)
+    shares = np.linspace(0, 1, _POINTS, dtype=np.float32)
+    return centre + unit * jnp.sinh(first + (last - first) * shares)
 
 
 def _bounded_lipschitz(points: Grid, gaps: Grid) -> Scalar:
@@ -48,7 +50,6 @@ def _bounded_lipschitz(points: Grid, gaps: Grid) -> Scalar:
     its length wherever it differs from {x: D(x) is beyond t}. Then beta is the most of
     2 C(r) / (2 + r), which rises to one peak.
     """
-    points, gaps = points.astype(jnp.float32), gaps.astype(jnp.float32)
     steps = jnp.diff(points)
     lengths = (jnp.pad(steps, (1, 0)) + jnp.pad(steps, (0, 1))) / 2
     peaks = jnp.repeat(jnp.stack([gaps.max().clip(min=0), gaps.min().clip(max=0)]), _LEVELS)
@@ -80,41 +81,60 @@ def _bounded_lipschitz(points: Grid, gaps: Grid) -> Scalar:
     return jax.lax.fori_loop(0, _BISECTIONS, bisect, start)[2]
 
 
+def _limit_cdf(x: Array, variance: Real) -> Array:
+    """A limit with no variance is an atom, for which a very narrow law stands."""
+    return normal_tail(-x * jax.lax.rsqrt(jnp.asarray(variance, x.dtype) + 1e-36))
+
+
+def _scaled(values: Array, centring: Real, n: Real) -> Array:
+    """sqrt(n) (psi - psi_hat). From here on float32 serves, and is far faster."""
+    return (n**0.5 * (values - centring)).astype(jnp.float32)
+
+
+def scaled_table(marginal: AbstractMarginal, centring: Real, n: Real) -> Table:
+    """The table of the law of sqrt(n) (psi - psi_hat)."""
+    points, scores = marginal.table()
+    return jnp.stack([_scaled(points, centring, n), scores.astype(jnp.float32)])
+
+
+def table_distances(table: Table, variance: Real) -> LimitDistances:
+    """For a law whose normal score is linear between the points of a scaled table."""
+    known, scores = table
+    points = _grid(known[0], known[-1], jnp.sqrt(jnp.asarray(variance, jnp.float32)))
+    between = jnp.interp(points, known, scores, left=-jnp.inf, right=jnp.inf)
+    gaps = normal_tail(-between) - _limit_cdf(points, variance)
+    missing = jnp.where(jnp.isfinite(gaps.sum() + known.sum()), 0, jnp.float32(jnp.nan))
+    return LimitDistances(jnp.abs(gaps).max() + missing, _bounded_lipschitz(points, gaps) + missing)
+
+
+def kolmogorov_of_draws(draws: Draws, centring: Real, variance: Real, n: Real) -> Scalar:
+    """The Kolmogorov distance from all the draws, of which a table holds few."""
+    size = draws.ordered.size
+    middles = (jnp.arange(size, dtype=jnp.float32) + 0.5) / size
+    limit = _limit_cdf(_scaled(draws.ordered, centring, n), variance)
+    return jnp.abs(limit - middles).max() + 0.5 / size
+
+
 def limit_distances(
     marginal: AbstractMarginal, centring: Real, variance: Real, n: Real
 ) -> LimitDistances:
     """For the posterior of psi, the estimate psi_hat and the variance V. Not differentiable."""
-    root_n = jnp.sqrt(jnp.asarray(n, marginal.mean.dtype))
-    mean, sd = root_n * (marginal.mean - centring), root_n * marginal.sd
-    # A limit with no variance is an atom, for which so narrow a law stands.
-    limit_sd = jnp.maximum(jnp.sqrt(variance), 1e-12 * (sd + jnp.abs(mean)) + 1e-30)
-    points = _grid(mean, sd, limit_sd)
-
-    def limit(x: Array) -> Array:
-        return normal_tail((-x / limit_sd).astype(jnp.float32)).astype(x.dtype)
-
-    if isinstance(marginal, Draws):
-        draws = root_n * (marginal.ordered - centring)
-        gaps = jnp.searchsorted(draws, points).astype(draws.dtype) / draws.size - limit(points)
-        middles = (jnp.arange(draws.size, dtype=draws.dtype) + 0.5) / draws.size
-        largest = jnp.abs(limit(draws) - middles).max() + 0.5 / draws.size
-    else:
-        gaps = jax.vmap(marginal.cdf)(centring + points / root_n) - limit(points)
-        largest = jnp.abs(gaps).max()
-    beta = _bounded_lipschitz(points, gaps).astype(largest.dtype)
-    return LimitDistances(largest, jnp.where(jnp.isnan(largest), jnp.nan, beta))
-
-
-def noise_floor(key: PRNGKeyArray, variance: Real, draws: Real) -> LimitDistances:
-    """The mean distances that this many independent draws of N(0, V) itself would show."""
-    sd = jnp.sqrt(jnp.asarray(variance, float))
-    scores = _grid(0.0, 1.0, 1.0)
-    masses = jnp.diff(normal_tail(-scores), prepend=0.0, append=1.0)
-
-    def of_bridge(noise: Array) -> Scalar:
-        return _bounded_lipschitz(sd * scores, jnp.cumsum(multinomial_root(masses, noise))[:-1])
-
-    bridges = jax.vmap(of_bridge)(jax.random.normal(key, (_BRIDGES, masses.size)))
-    return LimitDistances(
-        jnp.asarray(kolmogorov_floor(draws)), bridges.mean().astype(float) / draws**0.5
+    require(
+        marginal.mean.dtype == jnp.float64 or is_known(n <= LARGEST_FLOAT32_N),
+        "unless n is known to be at most 1e6, these distances need a posterior in float64",
     )
+    kolmogorov, lipschitz = table_distances(scaled_table(marginal, centring, n), variance)
+    if isinstance(marginal, Draws):
+        kolmogorov = kolmogorov_of_draws(marginal, centring, variance, n)
+    return LimitDistances(kolmogorov.astype(float), lipschitz.astype(float))
+
+
+def noise_floor(key: PRNGKeyArray, variance: Real, draws: int) -> LimitDistances:
+    """The mean distances that this many independent draws of N(0, V) itself would show."""
+
+    def once(each: PRNGKeyArray) -> Scalar:
+        perfect = Draws(variance**0.5 * jax.random.normal(each, (draws,)))
+        return limit_distances(perfect, 0.0, variance, 1.0).lipschitz
+
+    repeats = jax.lax.map(once, jax.random.split(key, FLOOR_REPEATS), batch_size=16)
+    return LimitDistances(jnp.asarray(kolmogorov_floor(draws), float), repeats.mean())

@@ -111,8 +111,10 @@ def _laplace_law(prior: AbstractFixedPrior, geometry: AbstractGeometry) -> _Law:
     """Around the mode of the expected log posterior, which the score moves by Newton's step."""
     model, statistic = geometry.expected()
     mode = laplace.approximate(model, prior, laplace.alone(statistic))
-    centre = jnp.where(mode.converged, mode.centre, jnp.nan)
     log_posterior = laplace.log_posterior(model, prior, statistic)
+    if laplace.has_independent_coordinates(model, prior):
+        mode = laplace.recentre(mode, log_posterior)
+    centre = jnp.where(mode.converged, mode.centre, jnp.nan)
 
     def score(noise: Vector) -> Callable[[Vector], Scalar]:
         gradient = geometry.n**0.5 * geometry.scatter(noise)

@@ -55,6 +55,9 @@ def test_the_white_noise_table(tmp_path, n, sampler, replications):
     assert summary.true_value[0] == pytest.approx(1.88223, abs=5e-6)
     assert matches(summary, coverage, bias, 20_000, bias_unit)
     assert not matches(summary, coverage[::-1], bias[::-1], 20_000, bias_unit)
+    if n >= 10**4:
+        np.testing.assert_allclose(summary.predicted_coverage, coverage, atol=0.02)
+        np.testing.assert_allclose(summary.predicted_coverage, summary.coverage, atol=0.02)
     assert agrees(
         summary.posterior_sd[0],
         posterior_sd,
@@ -93,6 +96,8 @@ def test_the_histogram_table(tmp_path, n, sampler, replications):
     assert summary.true_value[0] == pytest.approx(0.04279164, abs=5e-9)
     assert not summary.failed.any()
     assert matches(summary, coverage, bias, 3000)
+    assert summary.predicted_coverage[0] == pytest.approx(coverage, abs=0.02)
+    assert agrees(summary.predicted_coverage, summary.coverage, summary.coverage_se, rounding=1e-9)
     assert not matches(summary, coverage, bias + posterior_sd / 2, 3000)
     assert agrees(
         summary.posterior_sd, posterior_sd, summary.posterior_sd_se, rounding=posterior_sd / 500
