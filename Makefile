@@ -39,6 +39,7 @@ lint: $(TOOLS)
 bench: $(TOOLS)
 	$(INSTALL) -e ".[bench]"
 	$(BIN)/python -m experiments.benchmark --out $(RESULTS)/benchmark.json
+	$(BIN)/python -m experiments.theory_benchmark --out $(RESULTS)/theory-benchmark.json
 
 gpu-check: $(TOOLS)
 	$(BIN)/python -m experiments.gpu_check --out $(RESULTS)/gpu-check.json

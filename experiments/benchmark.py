@@ -18,6 +18,7 @@ import numpy as np
 
 from experiments import peers
 from experiments.workloads import (
+    CONFIGS,
     Study,
     adaptive_entropy,
     entropy,
@@ -81,7 +82,8 @@ CHAINS = {"auto": (2000, 200), "hmc": (1000, None), "nuts": (500, 25)}
 PEER_COORDINATES = {"cholesky": 8, "eigenvectors": 24, "laplace": 48}
 
 
-def _check_same_bias(name: str, ours: dict[str, Any], their_means: np.ndarray) -> None:
+def check_same_bias(name: str, ours: dict[str, Any], their_means: np.ndarray) -> None:
+    """Stop unless the two programs agree within their Monte Carlo errors."""
     gap = their_means.mean() - ours["true_value"] - ours["bias"]
     error = ours["empirical_sd"] * math.sqrt(1 / their_means.size + 1 / ours["replications"])
     if not abs(gap) < 4 * error:
@@ -102,7 +104,7 @@ def compare_chains() -> list[dict[str, Any]]:
         replicate = numpyro_peers.nuts(coordinates, 1e4)
         replicate(replications)
         seconds, draws = timed(lambda: np.array(list(map(replicate, range(replications)))))  # noqa: B023
-        _check_same_bias(f"C, {coordinates}", ours["auto"], draws.mean(axis=1))
+        check_same_bias(f"C, {coordinates}", ours["auto"], draws.mean(axis=1))
         effective = np.median([ess_tail(chain[None]) for chain in draws])
         rates[coordinates] = float(effective * replications / seconds)
         print(f"C, NumPyro in {coordinates} coordinates: {rates[coordinates]:.0f} per second")
@@ -135,7 +137,7 @@ def compare(workload: Workload) -> dict[str, Any]:
         replications *= 2
     seconds, theirs = timed(lambda: run_peer(replications), REPEATS)
 
-    _check_same_bias(workload.name, ours, theirs[:, 0])
+    check_same_bias(workload.name, ours, theirs[:, 0])
     ms, peer_ms = 1e3 * ours["seconds"] / workload.replications, 1e3 * seconds / replications
     ratio = peer_ms / ms
     print(
@@ -148,10 +150,11 @@ def compare(workload: Workload) -> dict[str, Any]:
     return {"workload": workload.name} | ours | figures
 
 
-def time_command(name: str, replications: int) -> dict[str, Any]:
+def time_command(name: str, replications: int, prefix: str = "") -> dict[str, Any]:
     """The whole `bvmjax run` of a shipped study, from start-up to the printed table."""
-    study = Path(__file__).parents[1] / "configs" / f"{name}.toml"
     with tempfile.TemporaryDirectory() as folder:
+        study = Path(folder) / "study.toml"
+        study.write_text(prefix + (CONFIGS / f"{name}.toml").read_text())
         command = [sys.executable, "-m", "bvmjax", "run", str(study), "--out", folder, "--quiet"]
         command += ["--replications", str(replications)]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
@@ -163,8 +166,9 @@ def time_command(name: str, replications: int) -> dict[str, Any]:
     return {"study": name, "replications": replications, "seconds": seconds, "peak_megabytes": peak}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def start(description: str) -> Path:
+    """Read the name of the output file, and pin this process to one core."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--out", type=Path, required=True, help="the JSON file for the figures")
     out = parser.parse_args().out
 
@@ -173,7 +177,19 @@ def main() -> None:
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
     else:
         print("This system cannot pin a process, so bvmjax uses every core and NumPy one.")
+    return out
 
+
+def write(out: Path, figures: dict[str, Any]) -> None:
+    """Store the figures, with what they were measured on."""
+    versions = {name: version(name) for name in ("bvmjax", "jax", "numpy", "numpyro")}
+    setting = {"machine": platform.platform(), "versions": versions}
+    out.parent.mkdir(parents=True, exist_ok=True)
+    out.write_text(json.dumps(setting | figures, indent=2) + "\n")
+
+
+def main() -> None:
+    out = start(__doc__)
     # First, because a child's peak memory starts from that of its parent.
     commands = [time_command("workload_a_1e4", count) for count in (1000, 100_000, 1_000_000)]
     commands += [time_command("workload_c", count) for count in (100, 10_000)]
@@ -181,10 +197,7 @@ def main() -> None:
     print(f"{'ms per replication':42} route       bvmjax     NumPy   ratio target compile/s")
     rows = [compare(workload) for workload in WORKLOADS] + compare_chains()
 
-    versions = {name: version(name) for name in ("bvmjax", "jax", "numpy", "numpyro")}
-    figures = {"machine": platform.platform(), "versions": versions, "workloads": rows}
-    out.parent.mkdir(parents=True, exist_ok=True)
-    out.write_text(json.dumps(figures | {"command_line": commands}, indent=2) + "\n")
+    write(out, {"workloads": rows, "command_line": commands})
     if missed := [row["workload"] for row in rows if not row["met"]]:
         print(f"Below target: {'; '.join(missed)}")
 

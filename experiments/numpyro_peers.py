@@ -1,4 +1,4 @@
-"""Workload C as a NumPyro user would write it: counts, float64, one compilation and a loop."""
+"""Studies as a NumPyro user would write them: float64, one compilation and a loop."""
 
 from collections.abc import Callable
 
@@ -57,27 +57,50 @@ def nuts(coordinates: str, n: float) -> Callable[[int], np.ndarray]:
     def potential_for(counts: jax.Array) -> Callable[[jax.Array], jax.Array]:
         return lambda z: -counts @ log_weights(z) - log_prior(z)
 
+    def entropy(z: jax.Array) -> jax.Array:
+        return jnp.exp(logs := log_weights(z)) @ logs + np.log(CELLS)
+
+    def simulate(rng: np.random.Generator) -> np.ndarray:
+        return rng.multinomial(int(n), probabilities).astype(float)
+
+    return _replicator(potential_for, entropy, simulate, CELLS, adapt_mass_matrix=root is None)
+
+
+def weibull(n: int) -> Callable[[int], np.ndarray]:
+    """The same for the survival probability of `configs/own_model.toml`."""
+
+    def potential_for(logs: jax.Array) -> Callable[[jax.Array], jax.Array]:
+        def potential(z: jax.Array) -> jax.Array:
+            powers = jnp.exp(z[1]) * (logs - z[0])
+            return z @ z / 2 - n * z[1] - jnp.sum(powers - jnp.exp(powers))
+
+        return potential
+
+    def survival(z: jax.Array) -> jax.Array:
+        return jnp.exp(-jnp.exp(jnp.exp(z[1]) * (np.log(10) - z[0])))
+
+    def simulate(rng: np.random.Generator) -> np.ndarray:
+        return np.log(20 * rng.weibull(0.7, n))
+
+    return _replicator(potential_for, survival, simulate, 2, dense_mass=True)
+
+
+def _replicator(
+    potential_for: Callable, functional: Callable, simulate: Callable, size: int, **adaptation: bool
+) -> Callable[[int], np.ndarray]:
     start, step = hmc.hmc(potential_fn_gen=potential_for, algo="NUTS")
 
     @jax.jit
-    def sample(key: jax.Array, counts: jax.Array) -> jax.Array:
+    def sample(key: jax.Array, data: jax.Array) -> jax.Array:
         def advance(state: hmc.HMCState, _: None) -> tuple[hmc.HMCState, jax.Array]:
-            state = step(state, model_args=(counts,))
-            logs = log_weights(state.z)
-            return state, jnp.exp(logs) @ logs + np.log(CELLS)
+            state = step(state, model_args=(data,))
+            return state, functional(state.z)
 
-        state = start(
-            jnp.zeros(CELLS),
-            WARM_UP,
-            adapt_mass_matrix=root is None,
-            model_args=(counts,),
-            rng_key=key,
-        )
+        state = start(jnp.zeros(size), WARM_UP, model_args=(data,), rng_key=key, **adaptation)
         return jax.lax.scan(advance, state, length=WARM_UP + DRAWS)[1][WARM_UP:]
 
     def replicate(seed: int) -> np.ndarray:
-        counts = np.random.default_rng(seed).multinomial(int(n), probabilities).astype(float)
         with jax.enable_x64(True):
-            return np.asarray(sample(jax.random.key(seed), counts))
+            return np.asarray(sample(jax.random.key(seed), simulate(np.random.default_rng(seed))))
 
     return replicate

@@ -4,11 +4,13 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import bvmjax
 
 Study = dict[str, Any]
+CONFIGS = Path(__file__).parents[1] / "configs"
 
 
 def _study(n: float, model: str, truth: Study, functional: str, method: Study) -> Study:

@@ -109,8 +109,8 @@ bvmjax.load_study("study.toml")
 assert not {"jax", "pandas"} & set(sys.modules)
 import jax
 before = dict(jax.config.values)
-from bvmjax import core, functionals, models, numerics, priors, samplers, truths
-assert "pandas" not in sys.modules
+from bvmjax import core, functionals, models, numerics, priors, samplers, theory, truths
+assert not {"pandas", "matplotlib"} & set(sys.modules)
 assert bvmjax.run and before.items() <= jax.config.values.items()
 """
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

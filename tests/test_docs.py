@@ -1,5 +1,6 @@
 """The manual's examples run, and its reference is complete."""
 
+import contextlib
 import re
 import tomllib
 from pathlib import Path
@@ -7,6 +8,7 @@ from pathlib import Path
 import pytest
 
 import bvmjax
+from bvmjax.samplers.diagnostics import standard_promotion
 from bvmjax.study import calibration, explanation, kinds, layout, summary
 
 ROOT = Path(__file__).parents[1]
@@ -33,7 +35,9 @@ def test_study_files_are_valid(page):
 @pages_with("python")
 def test_python_examples_run_and_print(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    exec("\n".join(blocks(page, "python")), {})
+    # BlackJAX and optax, which this page calls, mix integers and floats.
+    with standard_promotion() if page.stem == "theory" else contextlib.nullcontext():
+        exec("\n".join(blocks(page, "python")), {})
     printed = capsys.readouterr().out
     assert printed
     assert "nan" not in printed

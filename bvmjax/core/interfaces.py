@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Sequence
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import equinox as eqx
 import jax
@@ -116,21 +116,24 @@ class AbstractPrior(eqx.Module, Generic[Parameter]):
 
 
 class AbstractFixedPrior(AbstractPrior[Parameter]):
-    """A prior of fixed dimension, written in unconstrained coordinates."""
+    """A prior on `size` coefficients or bins, K_n, in `dimension` unconstrained coordinates."""
 
-    @property
-    @abc.abstractmethod
-    def size(self) -> int:
-        """The number of coefficients or bins, K_n."""
+    # Either may be a field or a property, which only Equinox can express.
+    if TYPE_CHECKING:
+
+        @property
+        def size(self) -> int: ...
+
+        @property
+        def dimension(self) -> int: ...
+
+    else:
+        size: eqx.AbstractVar[int]
+        dimension: eqx.AbstractVar[int]
 
     @property
     def sizes(self) -> tuple[int, ...]:
         return (self.size,)
-
-    @property
-    @abc.abstractmethod
-    def dimension(self) -> int:
-        """The number of unconstrained coordinates."""
 
     @abc.abstractmethod
     def log_density(self, position: Float[Array, " dimension"]) -> Scalar:

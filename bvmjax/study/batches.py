@@ -59,6 +59,7 @@ def simulate_statistics(key: PRNGKeyArray, cell: Cell, count: int) -> AbstractSt
 
 @functools.cache
 def _jitted(**compiler_options: int | str) -> jax.stages.Wrapped:
+    @functools.wraps(replicate_batches)
     def thawed(key: PRNGKeyArray, cell: Frozen, *rest: Any) -> dict[str, Array]:
         return replicate_batches(key, cell.thaw(), *rest)
 

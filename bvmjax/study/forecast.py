@@ -11,9 +11,11 @@ from jaxtyping import Array
 from bvmjax.core import StepDensity
 from bvmjax.priors import RandomSize
 from bvmjax.study.compiling import compiled_quickly
+from bvmjax.study.errors import StudyError
 from bvmjax.study.examiner import lipschitz_floor
 from bvmjax.study.parts import Parts
 from bvmjax.study.plan import Task
+from bvmjax.study.user_code import blamed
 from bvmjax.theory.prediction import predict_each
 
 
@@ -51,7 +53,7 @@ def _predicted(task: Task, parts: Parts) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(cell.prior, RandomSize):
         return np.ones(1), _at_fixed_size(*setting, *targets)
     if task.likely is None:
-        raise NotImplementedError
+        raise StudyError("the likely sizes are unknown")
     sizes, weights = task.likely
     return weights, _at_sizes(*setting, sizes.astype(float), int(sizes.max()), *targets)
 
@@ -65,8 +67,10 @@ def forecast(task: Task, parts: Parts) -> list[dict[str, Any]]:
     assert task.cell.examiner is not None
     variances = np.asarray(task.cell.examiner.variances)
     try:
-        weights, predictions = _predicted(task, parts)
-    except NotImplementedError:
+        # The user's code may lack the higher derivatives, and the study must not fail for that.
+        with blamed("there is no prediction"):
+            weights, predictions = _predicted(task, parts)
+    except StudyError:
         weights, predictions = np.zeros(0), np.zeros((0, variances.size, 4))
     predictions = np.array(predictions)
     predictions[..., 0] -= np.asarray(task.cell.corrections)

@@ -5,7 +5,6 @@ a mistake in a key is reported before JAX loads.
 """
 
 import pkgutil
-from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import (
@@ -182,7 +181,7 @@ def _reader(slot: str) -> BeforeValidator:
     kinds = KINDS[slot]
 
     def read(value: Any) -> Kind:
-        if not isinstance(value, Mapping) and is_object(value):
+        if is_object(value):
             value = {"kind": "python", "target": value}
         example = value if isinstance(value, str) else next(iter(kinds))
         table = fold_keys(value, f'{{ kind = "{example}" }}')

@@ -127,7 +127,8 @@ class _Planner:
             size = method.prior_parameters(n).get("size", 0)
             with located(f"methods.{name}.prior"):
                 self._check_fits(_LEAST_BYTES_PER_COORDINATE * size, size, n)
-                priors[name] = self.priors(name, n)
+                with blamed("cannot be made", passing=ValueError):
+                    priors[name] = self.priors(name, n)
         experiment = None
         if not self.study.calibrate or self.study.has_user_objects:
             sizes = [size for prior in priors.values() for size in prior.sizes]

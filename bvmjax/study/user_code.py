@@ -1,6 +1,7 @@
 """Objects that a study names and the user wrote."""
 
 import contextlib
+import datetime
 import hashlib
 import importlib
 import re
@@ -8,7 +9,7 @@ import runpy
 import sys
 import sysconfig
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ from pydantic import PlainSerializer, PlainValidator
 from bvmjax.study.errors import StudyError
 
 _PACKAGE = Path(__file__).parents[1]
+_TOML_VALUES = (str, int, float, list, Mapping, datetime.date, datetime.time, type(None))
 
 
 class Reference(str):
@@ -104,8 +106,7 @@ class UserCode:
 
 def is_object(value: Any) -> bool:
     """Whether a value can only have come from Python, and not from a study file."""
-    plain = ("builtins", "datetime")
-    return callable(value) or type(value).__module__ not in plain
+    return not isinstance(value, _TOML_VALUES)
 
 
 def _reference(value: Any) -> Reference:

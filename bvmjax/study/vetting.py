@@ -65,6 +65,17 @@ def _functional_values(functional: core.AbstractFunctional, parameters: Any) -> 
     return jax.vmap(lambda parameter: _number(functional(parameter)))(parameters)
 
 
+def _check_padding(name: str, functional: core.AbstractFunctional) -> None:
+    weights = jnp.array([[0.2, 0.45, 0.35]])
+    padded = core.StepDensity(jnp.pad(weights, ((0, 0), (0, 2))), jnp.array([3.0]))
+    plain, wide = (_functional_values(functional, x) for x in (core.StepDensity(weights), padded))
+    if not np.allclose(plain, wide, rtol=1e-9, atol=1e-12):
+        raise StudyError(
+            f"the functional {name!r} changes when zeros pad the weights, as they do under a random"
+            " number of bins; use f.integrate, or f.size for the number of bins"
+        )
+
+
 @dataclasses.dataclass
 class Verdict:
     """What a cell with the user's objects allows."""
@@ -141,6 +152,8 @@ def vet(
     for name, functional in functionals.items():
         with blamed(f"the functional {name!r} cannot be evaluated at this prior's parameters"):
             values.append(_functional_values(functional, parameters))
+            if isinstance(prior, RandomSize) and isinstance(parameters, core.StepDensity):
+                _check_padding(name, functional)
 
     with blamed("the prior does not fit the model"):
         conjugate = _is_conjugate(model, prior, statistic)

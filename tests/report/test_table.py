@@ -2,7 +2,7 @@ import math
 
 import pytest
 
-from bvmjax.report.table import _sample_size, _with_error
+from bvmjax.report.formats import sample_size, with_error
 
 
 @pytest.mark.parametrize(
@@ -19,8 +19,8 @@ from bvmjax.report.table import _sample_size, _with_error
     ],
 )
 def test_an_estimate_is_written_to_the_digits_of_its_error(value, error, text):
-    assert _with_error(value, error) == text
+    assert with_error(value, error) == text
 
 
-def test_sample_sizes_are_short_and_exact():
-    assert list(map(_sample_size, [100, 1000, 1500, 10**15])) == ["100", "1e3", "1500", "1e15"]
+def testsample_sizes_are_short_and_exact():
+    assert list(map(sample_size, [100, 1000, 1500, 10**15])) == ["100", "1e3", "1500", "1e15"]

@@ -97,7 +97,8 @@ def test_the_histogram_table(tmp_path, n, sampler, replications):
     assert not summary.failed.any()
     assert matches(summary, coverage, bias, 3000)
     assert summary.predicted_coverage[0] == pytest.approx(coverage, abs=0.02)
-    assert agrees(summary.predicted_coverage, summary.coverage, summary.coverage_se, rounding=1e-9)
+    predicted = summary.predicted_coverage[0]
+    assert agrees(summary.coverage, predicted, np.sqrt(predicted * (1 - predicted) / replications))
     assert not matches(summary, coverage, bias + posterior_sd / 2, 3000)
     assert agrees(
         summary.posterior_sd, posterior_sd, summary.posterior_sd_se, rounding=posterior_sd / 500

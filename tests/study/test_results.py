@@ -13,7 +13,6 @@ from tests.checks import agrees
 from tests.studies import run, sieve, white_noise
 
 FORMAT_1 = Path(__file__).parent / "format_1"
-FORMAT_2 = Path(__file__).parent / "format_2"
 
 
 @pytest.fixture
@@ -28,10 +27,11 @@ def test_a_run_stored_in_format_1_opens_whole():
     assert len(results.rows()) == 3 * 2 * 12
 
 
-def test_a_run_stored_in_format_2_opens_whole():
-    results = bvmjax.Results(FORMAT_2)
+@pytest.mark.parametrize("version", [2, 3])
+def test_a_run_stored_in_a_later_format_opens_whole(version):
+    results = bvmjax.Results(folder := FORMAT_1.with_name(f"format_{version}"))
     for name, table in ("summary", results.summary()), ("size_posterior", results.size_posterior()):
-        expected = pd.read_csv(FORMAT_2 / f"{name}.csv")
+        expected = pd.read_csv(folder / f"{name}.csv")
         pd.testing.assert_frame_equal(table[expected.columns], expected)
     assert len(results.rows()) == 2 * 2 * 12
 

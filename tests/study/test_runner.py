@@ -35,7 +35,7 @@ def test_a_run_stores_rows_a_summary_and_a_manifest_and_changes_no_setting(tmp_p
     pd.testing.assert_frame_equal(stored, results.summary())
     assert stored.ess_tail.isna().all()
     manifest = json.loads((tmp_path / "manifest.json").read_text())
-    assert (manifest["format_version"], manifest["precision"]) == (2, "float64")
+    assert (manifest["format_version"], manifest["precision"]) == (3, "float64")
     assert manifest["study"]["methods"]["plain"]["sampler"] == "auto"
     assert manifest["versions"]["jax"] == jax.__version__
     assert manifest["device"]["platform"] == jax.default_backend()
@@ -202,11 +202,12 @@ def test_results_that_are_not_finite_are_counted_and_kept(tmp_path):
 def test_many_cells_run_in_waves_between_which_compiled_code_is_dropped(tmp_path, monkeypatch):
     study = white_noise(n=[1e4, 2e4, 3e4], methods={"m": {"prior": sieve(size=40)}})
     at_once, cleared = run(study, tmp_path / "at_once").rows(), []
-    monkeypatch.setattr(mappings, "_MOST_PER_WAVE", 4000)
+    monkeypatch.setattr(mappings, "_MOST_PER_WAVE", 6000)
     monkeypatch.setattr(mappings, "_MOST_KEPT", 0)
     monkeypatch.setattr(jax, "clear_caches", lambda: cleared.append(True))
     pd.testing.assert_frame_equal(run(study, tmp_path / "waves").rows(), at_once, check_exact=True)
-    assert len(cleared) == 2
+    # Once for each n of the plan, and once for each wave.
+    assert len(cleared) == 3 + 2
 
 
 def test_a_gpu_batch_fills_half_of_its_memory():

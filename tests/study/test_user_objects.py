@@ -284,12 +284,18 @@ MISTAKES = [
     (lambda: density(functionals={"f": integral(lambda f: f)}), "functionals.f: .*argument"),
     (lambda: density(functionals={"f": integral(lambda f, x: jnp.log(-f))}), "not a number"),
     (
-        lambda: density(functionals={"f": integral(lambda f, x: jnp.where(x < 0.5, f, 0))}),
+        lambda: density(functionals={"f": integral(lambda f, x: jnp.where(x < 0.25, f, 0))}),
         "too rough in x",
     ),
     (lambda: white_noise(functionals={"f": integral(jnp.hypot)}), "does not fit the model"),
     (lambda: white_noise(**own(Tight(1.0))), "methods.m: .*log-likelihood cannot be evaluated"),
     (lambda: location_study(**own(Tight(1.0), sampler="exact")), "needs a conjugate prior"),
+    (
+        lambda: density(
+            functionals={"f": lambda f: jnp.var(f.weights * len(f.weights))}, **own(poisson())
+        ),
+        "changes when zeros pad",
+    ),
     (lambda: location_study(n=1e9), "n must be at most 1e8"),
     (
         lambda: white_noise(model=Weibull(), truth=core.Coefficients(jnp.ones(2))),
