@@ -26,6 +26,7 @@ from experiments.workloads import (
     process_entropy,
     squared_norm,
     timed,
+    weighted_norms,
 )
 
 REPEATS = 3
@@ -38,6 +39,8 @@ class Workload(NamedTuple):
     replications: int
     peer: Callable[[np.random.Generator, float, int], np.ndarray]
     target: float | None
+    least: int = 2
+    """The peer's fewest replications, for one that is vectorised over them."""
 
 
 def _histogram(
@@ -50,6 +53,13 @@ def _histogram(
 def _random_bins(name: str, replications: int, n: float, sizes: np.ndarray) -> Workload:
     study = adaptive_entropy(n, dyadic=bool(sizes[2] == 4))
     return Workload(name, study, replications, functools.partial(peers.random_bins, sizes=sizes), 2)
+
+
+def _random_steps(
+    name: str, replications: int, target: float | None, n: float, sizes: np.ndarray, **how: bool
+) -> Workload:
+    peer = functools.partial(peers.random_steps, sizes=sizes, **how)
+    return Workload(name, weighted_norms(n), replications, peer, target, least=100)
 
 
 WORKLOADS = [
@@ -76,6 +86,10 @@ WORKLOADS = [
     _random_bins("B, Poisson bins", 10_000, 1e6, np.arange(1, 51)),
     _random_bins("B at n = 1e9, Poisson bins", 1000, 1e9, np.arange(1, 301)),
     _random_bins("B at n = 1e12, dyadic Poisson bins", 2000, 1e12, 2 ** np.arange(13)),
+    _random_steps("E", 1000, 5, 1e4, np.arange(15, 61)),
+    _random_steps("E, NumPy on nodes", 1000, None, 1e4, np.arange(15, 61), nodes=True),
+    _random_steps("E at n = 300", 1000, 2, 300, np.arange(2, 41)),
+    _random_steps("E at n = 1e6", 64, 2, 1e6, np.arange(90, 201)),
 ]
 # For workload C: each sampler's replications, and its target beside NumPyro as it comes.
 CHAINS = {"auto": (2000, 200), "hmc": (1000, None), "nuts": (500, 25)}
@@ -132,7 +146,7 @@ def compare(workload: Workload) -> dict[str, Any]:
         rng = np.random.Generator(np.random.SFC64(1))  # NumPy's fastest generator.
         return workload.peer(rng, workload.study["n"], replications)
 
-    replications = 2
+    replications = workload.least
     while timed(functools.partial(run_peer, replications))[0] < PEER_SECONDS / 2:
         replications *= 2
     seconds, theirs = timed(lambda: run_peer(replications), REPEATS)
@@ -194,6 +208,7 @@ def main() -> None:
     commands = [time_command("workload_a_1e4", count) for count in (1000, 100_000, 1_000_000)]
     commands += [time_command("workload_c", count) for count in (100, 10_000)]
     commands.append(time_command("workload_c_nuts", 1000))
+    commands.append(time_command("workload_e_1e6", 64))
     print(f"{'ms per replication':42} route       bvmjax     NumPy   ratio target compile/s")
     rows = [compare(workload) for workload in WORKLOADS] + compare_chains()
 

@@ -29,6 +29,7 @@ CHECKS = [
     "tests/samplers/test_contract.py::test_the_three_routes_agree[histogram]",
     "tests/samplers/test_chains.py::test_the_fast_target_is_the_posterior",
     "tests/theory/test_expansion.py",
+    "tests/study/test_section_5.py::test_the_reference_row",
     "tests/study/test_reference_values.py",
     "tests/study/test_section_4.py::test_the_gaussian_process_table",
     "tests/study/test_section_4.py::test_the_poisson_rows",

@@ -141,3 +141,67 @@ def random_bins(
         return _mean_and_ends(np.concatenate(psi))
 
     return np.array([replicate() for _ in range(replications)])
+
+
+def _chain_on_bins(heights: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The stationary mean of f^2 for each row of heights, from the chain on bins and outside."""
+    centres = np.pad(heights, ((0, 0), (0, 1)))
+    inside = np.diff(special.ndtr(edges - centres[:, :, None]))
+    # The balance of the last state gives way to the condition that the weights add up to 1.
+    system = np.pad(inside - np.eye(*inside.shape[1:]), ((0, 0), (0, 0), (0, 1)), constant_values=1)
+    weights = np.linalg.solve(system.swapaxes(1, 2), np.eye(centres.shape[1])[-1])
+    return np.sum(weights * centres**2, axis=1)
+
+
+def _chain_on_nodes(heights: np.ndarray, edges: np.ndarray, bound: float = 3) -> np.ndarray:
+    """The same through Chebyshev moments of f, which is bvmjax's idea."""
+    nodes = np.polynomial.chebyshev.chebpts1(22)
+    inside = np.diff(special.ndtr(edges - bound * nodes[:, None]))
+    masses = np.column_stack([inside, 1 - inside.sum(axis=1)])
+    series = np.linalg.solve(np.polynomial.chebyshev.chebvander(nodes, 21), masses)
+    matrix = series @ np.polynomial.chebyshev.chebvander(
+        np.pad(heights, ((0, 0), (0, 1))) / bound, 21
+    )
+    moments = np.linalg.solve(np.eye(21) - matrix[:, 1:, 1:].swapaxes(1, 2), matrix[:, 0, 1:, None])
+    return bound**2 * (moments[:, 1, 0] + 1) / 2
+
+
+def random_steps(
+    rng: np.random.Generator, n: float, replications: int, sizes: np.ndarray, nodes: bool = False
+) -> np.ndarray:
+    """Workload E. Both norms are computed, and the stationary one is returned."""
+    n, half_width, bound = int(n), 2 * np.sqrt(np.log(n)), 3
+    chains = rng.standard_normal((n + 101, replications))
+    for time in range(1, n + 101):
+        chains[time] += 1.5 * np.tanh(chains[time - 1])
+    edges = np.concatenate([np.linspace(-half_width, half_width, k + 1) for k in sizes])
+    is_bin, starts = np.diff(edges) > 0, np.cumsum(sizes) - sizes
+    log_prior = sizes * np.log(20) - special.gammaln(sizes + 1)
+    grid = np.linspace(-10, 10, 400)
+    kernel = special.softmax(-((grid - 1.5 * np.tanh(grid)[:, None]) ** 2) / 2, axis=1)
+    law = np.linalg.matrix_power(kernel, 1024)[0]
+    true_masses = np.diff(special.ndtr(edges[:, None] - 1.5 * np.tanh(grid)) @ law)[is_bin]
+
+    results = []
+    for chain in chains[100:].T.copy():
+        order = np.argsort(chain[:-1])
+        ends = np.searchsorted(chain[order], edges)
+        visits = np.diff(ends)[is_bin].clip(min=1e-9)
+        means = np.diff(np.append(0, np.cumsum(chain[order + 1]))[ends])[is_bin] / visits
+        sds = visits**-0.5
+        low, high = (special.ndtr((end - np.abs(means)) / sds) for end in (-bound, bound))
+        terms = visits * means**2 / 2 + np.log(sds * (high - low) * np.sqrt(np.pi / 2) / bound)
+        counts = rng.multinomial(DRAWS, special.softmax(log_prior + np.add.reduceat(terms, starts)))
+        draws = []
+        for index in np.flatnonzero(counts):
+            part = slice(starts[index], starts[index] + sizes[index])
+            scores = special.ndtri(
+                rng.uniform(low[part], high[part], (counts[index], sizes[index]))
+            )
+            heights = means[part] + np.copysign(sds[part], means[part]) * scores
+            own = np.linspace(-half_width, half_width, sizes[index] + 1)
+            stationary = (_chain_on_nodes if nodes else _chain_on_bins)(heights, own)
+            draws.append([stationary, heights**2 @ true_masses[part]])
+        summary, _ = map(_mean_and_ends, np.concatenate(draws, axis=1))
+        results.append(summary)
+    return np.array(results)

@@ -51,6 +51,14 @@ def process_entropy(sampler: str, n: float = 1e4) -> Study:
     return _study(n, "density", truth, "negative_entropy", {"prior": prior, "sampler": sampler})
 
 
+def weighted_norms(n: float = 1e4, scale: float = 1.5, **size: float) -> Study:
+    """Workload E: both weighted norms of a tanh map, by default with a Poisson number of steps."""
+    prior = {"kind": "steps", "bound": 3, "width": 4, **(size or {"rate": 20})}
+    truth = {"kind": "tanh_map", "scale": scale}
+    norms = {each: {"kind": "weighted_norm", "weight": each} for each in ("stationary", "truth")}
+    return _study(n, "autoregression", truth, "", {"prior": prior}) | {"functionals": norms}
+
+
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     """The median seconds that `work` takes, and its last result."""
     seconds = []

@@ -46,6 +46,20 @@ def density(**changes):
     return white_noise(**parts | changes)
 
 
+def steps(**parameters):
+    return {"kind": "steps", "bound": 3, "width": 4, **parameters}
+
+
+def autoregression(**changes):
+    parts = {
+        "model": {"kind": "autoregression"},
+        "truth": {"kind": "tanh_map", "scale": 1.5},
+        "functionals": {w: {"kind": "weighted_norm", "weight": w} for w in ("stationary", "truth")},
+        "methods": {"plain": {"prior": steps(size=64)}},
+    }
+    return white_noise(**parts | changes)
+
+
 def run(study, folder, **options):
     return bvmjax.run(study, folder, progress=False, **options)
 

@@ -19,6 +19,7 @@ from tests.checks import agrees
             peers.random_bins,
             {"sizes": np.arange(1, 45), "rate": 12, "concentration": 0.5},
         ),
+        (workloads.weighted_norms(200), peers.random_steps, {"sizes": np.arange(1, 45)}),
     ],
     ids=lambda value: getattr(value, "__name__", ""),
 )

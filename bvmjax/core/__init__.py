@@ -1,7 +1,14 @@
 """The interfaces between the parts, and the values that pass through them."""
 
-from bvmjax.core.forms import AbstractIntegral, AbstractLinear, Function, Integral, Quadratic
-from bvmjax.core.geometry import AbstractGeometry, MatrixGeometry
+from bvmjax.core.forms import (
+    AbstractIntegral,
+    AbstractLinear,
+    Function,
+    Integral,
+    Quadratic,
+    WeightedSquares,
+)
+from bvmjax.core.geometry import AbstractGeometry, DiagonalGeometry, MatrixGeometry
 from bvmjax.core.interfaces import (
     AbstractConjugatePrior,
     AbstractExperiment,
@@ -13,6 +20,7 @@ from bvmjax.core.interfaces import (
     AbstractTruth,
 )
 from bvmjax.core.intervals import credible_interval
+from bvmjax.core.maps import AbstractMap, Bins, StepMap
 from bvmjax.core.marginals import AbstractMarginal, CornishFisher, Draws, Mixture
 from bvmjax.core.parameters import (
     AbstractDensity,
@@ -35,6 +43,7 @@ __all__ = [
     "AbstractGeometry",
     "AbstractIntegral",
     "AbstractLinear",
+    "AbstractMap",
     "AbstractMarginal",
     "AbstractModel",
     "AbstractParameter",
@@ -43,9 +52,11 @@ __all__ = [
     "AbstractSequence",
     "AbstractStatistic",
     "AbstractTruth",
+    "Bins",
     "Coefficients",
     "CornishFisher",
     "Counts",
+    "DiagonalGeometry",
     "Draws",
     "Function",
     "GaussianCoordinates",
@@ -58,5 +69,7 @@ __all__ = [
     "Real",
     "Scalar",
     "StepDensity",
+    "StepMap",
+    "WeightedSquares",
     "credible_interval",
 ]

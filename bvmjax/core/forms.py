@@ -32,6 +32,19 @@ class Quadratic(AbstractFunctional):
         return jnp.sum((self.linear[:, None] + self.square * x) * x, axis=0)
 
 
+@final
+class WeightedSquares(AbstractFunctional):
+    """sum_k weights_k x_k^2, for the coefficients or heights x of a parameter."""
+
+    weights: Float[Array, " size"]
+
+    def __call__(self, parameter: AbstractParameter) -> Scalar:
+        return jnp.sum(self.weights * jax.tree.leaves(parameter)[0] ** 2)
+
+    def over_draws(self, parameters: AbstractParameter) -> Float[Array, " draws"]:
+        return jnp.sum(self.weights[:, None] * jax.tree.leaves(parameters)[0] ** 2, axis=0)
+
+
 class AbstractLinear(AbstractFunctional[Parameter]):
     """A functional that is linear in the parameter."""
 

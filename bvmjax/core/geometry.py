@@ -5,6 +5,7 @@ parameter it is the parameter's own numbers, end to end.
 """
 
 import abc
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any, final
@@ -15,11 +16,14 @@ import jax.numpy as jnp
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Array, Bool, Float
 
+from bvmjax.core.maps import AbstractMap, StepMap
 from bvmjax.core.parameters import AbstractDensity, AbstractSequence, Real, Scalar, StepDensity
+from bvmjax.core.statistics import GaussianCoordinates
 from bvmjax.numerics.checks import LARGEST_FLOAT32_N, is_known, require
 from bvmjax.numerics.roots import symmetric_eigenvectors
 
 Direction = Float[Array, " dimension"]
+FUNCTIONS = (AbstractSequence, AbstractDensity, AbstractMap)
 
 _LARGEST_MATRIX = 512
 _SIMULATED_NUMBERS, _DATA_SET_RANGE = 2**20, (2, 2**15)
@@ -29,7 +33,7 @@ def coordinates(parameter: Any) -> Direction:
     """eta as a vector."""
     if isinstance(parameter, StepDensity):
         return jnp.log(jnp.maximum(parameter.weights, jnp.finfo(parameter.weights.dtype).tiny))
-    return ravel_pytree(parameter)[0]
+    return parameter.heights if isinstance(parameter, StepMap) else ravel_pytree(parameter)[0]
 
 
 def shifted(parameter: Any, direction: Direction) -> Any:
@@ -38,15 +42,15 @@ def shifted(parameter: Any, direction: Direction) -> Any:
         top = jax.lax.stop_gradient(direction.max())
         weights = parameter.weights * jnp.exp(direction - top)
         return StepDensity(weights / weights.sum(), parameter.bins)
+    if isinstance(parameter, StepMap):
+        return dataclasses.replace(parameter, heights=parameter.heights + direction)
     values, rebuild = ravel_pytree(parameter)
     return rebuild(values + direction)
 
 
 def at_resolution(parameter: Any, size: int | None) -> Any:
-    """A sequence or density on `size` coefficients or bins. Other parameters stay as they are."""
-    if isinstance(parameter, AbstractSequence | AbstractDensity):
-        return parameter.project(size)
-    return parameter
+    """A function on `size` coefficients or bins. Other parameters stay as they are."""
+    return parameter.project(size) if isinstance(parameter, FUNCTIONS) else parameter
 
 
 class AbstractGeometry(eqx.Module):
@@ -92,10 +96,11 @@ class AbstractGeometry(eqx.Module):
 
     def lift(self, parameter: Any) -> Any:
         """The parameter at the centre's resolution."""
-        size = self.origin.size
+        size = self.centre.partition if isinstance(self.centre, StepMap) else self.origin.size
         require(
-            not isinstance(parameter, StepDensity) or size % len(parameter.weights) == 0,
-            f"a histogram's number of bins must divide the geometry's, which is {size}",
+            not isinstance(parameter, StepDensity | StepMap)
+            or size % coordinates(parameter).size == 0,
+            f"a parameter's number of bins must divide the geometry's, which is {size}",
         )
         return at_resolution(parameter, size)
 
@@ -144,6 +149,27 @@ class _LocalModel(eqx.Module):
     def log_likelihood(self, parameter: Any, statistic: Any) -> Scalar:
         direction = self.geometry.tangent(parameter)
         return -self.geometry.n * self.geometry.inner(direction, direction) / 2
+
+
+@final
+class DiagonalGeometry(AbstractGeometry):
+    """For a likelihood of `GaussianCoordinates`, whose expected precision is n `information`."""
+
+    information: Real | Direction = 1.0
+
+    def metric(self, direction: Direction) -> Direction:
+        return self.information * direction
+
+    def representer(self, gradient: Direction) -> Direction:
+        return gradient / self.information
+
+    def scatter(self, noise: Direction) -> Direction:
+        return self.information**0.5 * noise
+
+    def expected(self) -> tuple[Any, GaussianCoordinates]:
+        values = coordinates(self.centre)
+        precision = jnp.ones_like(values) * self.n * self.information
+        return self.model, GaussianCoordinates(precision, precision * values)
 
 
 def _unless_left_over(solution: Direction, left_over: Direction, whole: Direction) -> Direction:

@@ -24,6 +24,11 @@ class AbstractFunctional(eqx.Module, Generic[Parameter]):
     def __call__(self, parameter: Parameter) -> Scalar:
         """psi(parameter)."""
 
+    @property
+    def needs_draws(self) -> bool:
+        """Whether it is known to have no cumulants under any posterior."""
+        return False
+
     def over_draws(self, parameters: Parameter) -> Float[Array, " draws"]:
         """psi of each of the parameters that are stacked on the last axis."""
         return jax.vmap(lambda parameter: self(parameter), -1)(parameters)

@@ -116,11 +116,12 @@ class AbstractDensity(AbstractParameter):
         """The probabilities of the cells between increasing edges."""
         return _masses(self, edges)
 
-    def project(self, size: int | None) -> "StepDensity":
-        """f_[k], the average of f over each of k = `size` equal bins."""
+    def project(self, size: int | None, bins: Scalar | None = None) -> "StepDensity":
+        """f_[k], the average of f over k = `size` equal bins. `bins` is as in `StepDensity`."""
         require_float64("averaging a density over bins")
-        size = _given(size, self)
-        return StepDensity(self.masses(np.arange(size + 1) / size))
+        places = np.arange(_given(size, self) + 1.0)
+        edges = places / places[-1] if bins is None else jnp.minimum(places / bins, 1.0)
+        return StepDensity(self.masses(edges), bins)
 
 
 @eqx.filter_jit
@@ -181,8 +182,10 @@ class StepDensity(AbstractDensity):
     ) -> Scalar:
         return self.bin_integrals(integrand, nodes).sum(axis=0)
 
-    def project(self, size: int | None) -> "StepDensity":
+    def project(self, size: int | None, bins: Scalar | None = None) -> "StepDensity":
         own = len(self.weights)
+        if bins is not None:
+            return super().project(size, bins)
         if size is None or size == own:
             return self
         if self.bins is None and size % own == 0:

@@ -3,6 +3,7 @@
 from typing import final
 
 import equinox as eqx
+import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
 
@@ -14,7 +15,8 @@ class AbstractStatistic(eqx.Module):
 class GaussianCoordinates(AbstractStatistic):
     """The log-likelihood sum_k (shift_k f_k - precision_k f_k^2 / 2).
 
-    In white noise the precision is n and the shift is n Y_k.
+    In white noise the precision is n and the shift is n Y_k. In an autoregression they are a
+    bin's number of visits and the sum of their successors.
     """
 
     precision: Float[Array, " size"]
@@ -22,8 +24,12 @@ class GaussianCoordinates(AbstractStatistic):
 
     @property
     def estimate(self) -> Float[Array, " size"]:
-        """The maximum of the likelihood: Y_k in white noise."""
-        return self.shift / self.precision
+        """The maximum of the likelihood: Y_k in white noise, and 0 where there are no data."""
+        return self.shift / jnp.where(self.precision > 0, self.precision, 1.0)
+
+    def log_likelihood(self, values: Float[Array, " size"]) -> Float[Array, ""]:
+        """Measured from its maximum."""
+        return -jnp.sum(self.precision * (values - self.estimate) ** 2) / 2
 
 
 @final

@@ -2,6 +2,7 @@
 
 from bvmjax.core import Function, Integral
 from bvmjax.functionals.densities import Cdf, HaarSeries, Moment, NegativeEntropy, Power, SquareRoot
+from bvmjax.functionals.maps import WeightedNorm
 from bvmjax.functionals.sequences import Coefficient, LinearSequence, SquaredNorm, recentring_shift
 
 __all__ = [
@@ -16,5 +17,6 @@ __all__ = [
     "Power",
     "SquareRoot",
     "SquaredNorm",
+    "WeightedNorm",
     "recentring_shift",
 ]

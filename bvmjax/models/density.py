@@ -1,12 +1,10 @@
 """Density estimation on [0, 1] (Castillo and Rousseau, section 4)."""
 
-import functools
 from collections.abc import Sequence
 from typing import final
 
 import equinox as eqx
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core import (
@@ -19,31 +17,13 @@ from bvmjax.core import (
     Scalar,
     StepDensity,
 )
-from bvmjax.numerics.checks import is_known, require, require_digits
+from bvmjax.models.partitions import bin_totals, common_edges
+from bvmjax.numerics.checks import is_known, require_digits
 from bvmjax.numerics.counts import LARGE_MEAN, large_multinomial, multinomial
 from bvmjax.numerics.roots import multinomial_root
 
 # From here the cells far outnumber the bins, and drawing their counts is the main cost.
 _MANY_SIZES = 32
-
-
-def common_edges(sizes: Sequence[int]) -> np.ndarray:
-    """The edges of the coarsest partition that refines `size` equal bins for each of `sizes`."""
-    # Division is correctly rounded, so equal fractions give equal floats.
-    return np.unique(np.concatenate([np.arange(size + 1) / size for size in sizes]))
-
-
-@functools.lru_cache(maxsize=8)
-def _bin_ends(drawn: tuple[int, ...], sizes: tuple[int, ...]) -> np.ndarray:
-    """Where, among the edges for the sizes `drawn`, lie those for each of `sizes` but 0."""
-    ends = np.concatenate([np.arange(1, size + 1) / size for size in sizes])
-    edges = common_edges(drawn)
-    places = np.searchsorted(edges, ends)
-    require(
-        edges[places] == ends,
-        f"counts that were drawn for {drawn} bins do not determine those in {sizes} bins",
-    )
-    return places.astype(np.int32)
 
 
 @final
@@ -105,13 +85,7 @@ class Density(AbstractModel[StepDensity, BinnedSample, Counts]):
         return MultinomialExperiment(probabilities, jnp.asarray(n, float), sizes, large)
 
     def reduce(self, data: BinnedSample, *sizes: int) -> Counts:
-        if sizes == data.sizes and len(sizes) == 1:
-            return Counts(data.counts)
-        # Sums of whole numbers are exact, so the order of additions on a GPU cannot matter.
-        through = jnp.cumsum(data.counts)[_bin_ends(data.sizes, sizes) - 1]
-        first = np.zeros(sum(sizes), bool)
-        first[np.cumsum(sizes) - sizes] = True
-        return Counts(through - jnp.where(first, 0.0, jnp.roll(through, 1)))
+        return Counts(bin_totals(data.counts, data.sizes, sizes))
 
     def log_likelihood(self, parameter: StepDensity, statistic: Counts) -> Scalar:
         """sum_j (N_j log(n w_j / N_j) + N_j - n w_j), whose every term is small near the mode."""

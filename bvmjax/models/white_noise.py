@@ -9,9 +9,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core import (
     AbstractExperiment,
-    AbstractGeometry,
     AbstractModel,
     AbstractSequence,
+    DiagonalGeometry,
     GaussianCoordinates,
     Real,
     Scalar,
@@ -34,24 +34,6 @@ class WhiteNoiseExperiment(AbstractExperiment[GaussianCoordinates]):
 
 
 @final
-class WhiteNoiseGeometry(AbstractGeometry):
-    """The LAN norm is that of L^2, w_n is the noise e, and R_n is 0."""
-
-    def metric(self, direction: Float[Array, " size"]) -> Float[Array, " size"]:
-        return direction
-
-    def representer(self, gradient: Float[Array, " size"]) -> Float[Array, " size"]:
-        return gradient
-
-    def scatter(self, noise: Float[Array, " size"]) -> Float[Array, " size"]:
-        return noise
-
-    def expected(self) -> tuple["WhiteNoise", GaussianCoordinates]:
-        signal = self.centre.values
-        return self.model, GaussianCoordinates(jnp.full_like(signal, self.n), self.n * signal)
-
-
-@final
 class WhiteNoise(AbstractModel[AbstractSequence, GaussianCoordinates, GaussianCoordinates]):
     """The log-likelihood -n |f - Y|^2 / 2."""
 
@@ -67,10 +49,10 @@ class WhiteNoise(AbstractModel[AbstractSequence, GaussianCoordinates, GaussianCo
 
     def log_likelihood(self, parameter: AbstractSequence, statistic: GaussianCoordinates) -> Scalar:
         require_digits(statistic.precision)
-        residual = parameter.head(statistic.shift.size) - statistic.estimate
-        return -jnp.sum(statistic.precision * residual**2) / 2
+        return statistic.log_likelihood(parameter.head(statistic.shift.size))
 
     def geometry(
         self, parameter: AbstractSequence, n: Real, size: int | None = None
-    ) -> WhiteNoiseGeometry:
-        return WhiteNoiseGeometry(self, parameter.project(size), n)
+    ) -> DiagonalGeometry:
+        """The LAN norm is that of L^2, w_n is the noise e, and R_n is 0."""
+        return DiagonalGeometry(self, parameter.project(size), n)

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from bvmjax.numerics.checks import require_float64
 from bvmjax.numerics.cumulants import ORDER, cumulants_from_rule
 from bvmjax.numerics.quadrature import legendre_rule
-from bvmjax.numerics.special import log_mills_ratio, normal_tail
+from bvmjax.numerics.special import log, log_mills_ratio, normal_tail, polynomial
 from bvmjax.numerics.variates import normal_from_words, open_uniform, uniform_from_words, word_pairs
 
 LEGENDRE_NODES = 32
@@ -121,6 +121,18 @@ class TruncatedNormal(AbstractCoordinates):
         mode = jnp.clip(self.mean, self.lower, self.upper)
         step = jnp.where(mirrored, -self.sd, self.sd)
         return mode, step, left, (self.upper - self.lower) / self.sd
+
+    def log_mass(self) -> Array:
+        """The logarithm of the mass that the whole normal law has in the interval."""
+        _, _, left, width = self._standardised()
+        near, far = jnp.minimum(left, 30.0), jnp.maximum(left, 30.0)
+        direct = normal_tail(near) - normal_tail(near + width)
+        # Beyond that, the tail is its density times Mills' ratio.
+        series = polynomial([1.0, -1.0, 3.0, -15.0, 105.0], far**-2) / far
+        kept = 1 - far / (far + width) * jnp.exp(-width * (far + width / 2))
+        return jnp.where(left < 30, 0.0, -(far**2 + math.log(2 * math.pi)) / 2) + log(
+            jnp.where(left < 30, direct, series * kept)
+        )
 
     def inverse_cdf(self) -> _InverseCdf:
         """The map from uniform variates to draws, with its constants worked out."""

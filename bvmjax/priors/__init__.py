@@ -11,6 +11,7 @@ from bvmjax.priors.gaussian_process import (
 from bvmjax.priors.histogram import Histogram, Histograms
 from bvmjax.priors.random_size import AbstractFamily, Poisson, RandomSize, SizeWeights
 from bvmjax.priors.sieves import GaussianSieve, LaplaceSieve, StudentSieve, UniformSieve
+from bvmjax.priors.steps import GeneralSteps, StepFamily, Steps
 
 __all__ = [
     "AbstractFamily",
@@ -18,6 +19,7 @@ __all__ = [
     "Brownian",
     "GaussianProcess",
     "GaussianSieve",
+    "GeneralSteps",
     "Histogram",
     "Histograms",
     "LaplaceSieve",
@@ -27,6 +29,8 @@ __all__ = [
     "RiemannLiouville",
     "SizeWeights",
     "SquaredExponential",
+    "StepFamily",
+    "Steps",
     "StudentSieve",
     "UniformSieve",
 ]

@@ -150,6 +150,9 @@ class Histograms(AbstractFamily[StepDensity, Counts]):
     def check(self, size: int) -> None:
         _check_concentration(self.concentration_at(float(size)))
 
+    def member(self, size: int) -> Histogram:
+        return Histogram(size, self.concentration_at(float(size)))
+
     def log_evidence(self, statistic: Counts, sizes: np.ndarray) -> Float[Array, " sizes"]:
         """log(k^n B(a + counts) / B(a)), by Stirling's formula, in which n log n cancels.
 

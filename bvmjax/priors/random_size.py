@@ -33,6 +33,14 @@ class AbstractFamily(eqx.Module, Generic[Parameter, Statistic]):
     def check(self, size: int) -> None:
         """Refuse a size for which there is no prior."""
 
+    def member(self, size: int) -> AbstractPrior[Parameter] | None:
+        """The prior of one size, where it exists by itself."""
+        return None
+
+    def label(self, size: int) -> int:
+        """The size as a model's `reduce` takes it."""
+        return size
+
     @abc.abstractmethod
     def log_evidence(self, statistic: Statistic, sizes: np.ndarray) -> Float[Array, " sizes"]:
         """The log marginal likelihoods, up to one constant, from statistics end to end."""
@@ -124,7 +132,10 @@ class RandomSize(AbstractPrior[Parameter], Generic[Parameter, Statistic]):
         for size in sizes[[0, -1]]:
             family.check(size)
         self.family, self.log_weights = family, jnp.asarray(law.log_weights(sizes))
-        self.support, self.cut = tuple(sizes.tolist()), bool(sizes[-1] < law.last)
+        self.support, self.cut = (
+            tuple(map(family.label, sizes.tolist())),
+            bool(sizes[-1] < law.last),
+        )
 
     @property
     def sizes(self) -> tuple[int, ...]:

@@ -134,10 +134,13 @@ class UniformSieve(AbstractSieve):
     def decode(self, position: Vector) -> Coefficients:
         return Coefficients(self.bound * self.scales * jnp.tanh(position))
 
-    def update(self, statistic: GaussianCoordinates) -> SievePosterior:
+    def law(self, statistic: GaussianCoordinates) -> TruncatedNormal:
+        """That of the coefficients given the data."""
         edge = self.bound * self.scales
-        sd = jax.lax.rsqrt(statistic.precision)
-        return SievePosterior(TruncatedNormal(statistic.estimate, sd, -edge, edge))
+        return TruncatedNormal(statistic.estimate, jax.lax.rsqrt(statistic.precision), -edge, edge)
+
+    def update(self, statistic: GaussianCoordinates) -> SievePosterior:
+        return SievePosterior(self.law(statistic))
 
 
 @final

@@ -23,6 +23,7 @@ from bvmjax.core import (
 )
 from bvmjax.numerics.checks import require, require_float64
 from bvmjax.priors import Brownian
+from bvmjax.priors.steps import AbstractSteps
 from bvmjax.samplers import laplace
 from bvmjax.samplers.diagnostics import measure
 from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample
@@ -167,7 +168,9 @@ class AbstractChain(AbstractSampler):
     ) -> Cost:
         """For chains that hold `vectors` at once, and take `evaluations` for a transition."""
         size = max(prior.sizes)
-        linear = isinstance(prior, AbstractConjugatePrior | Brownian | laplace.Factorising)
+        linear = isinstance(
+            prior, AbstractConjugatePrior | AbstractSteps | Brownian | laplace.Factorising
+        )
         matrix = (
             0 if linear or not isinstance(prior, AbstractFixedPrior) else size * prior.dimension
         )

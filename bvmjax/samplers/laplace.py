@@ -16,10 +16,11 @@ from bvmjax.core import (
     AbstractStatistic,
     Scalar,
 )
-from bvmjax.models import Density, WhiteNoise
+from bvmjax.models import Autoregression, Density, WhiteNoise
 from bvmjax.numerics.newton import maximise
 from bvmjax.numerics.roots import AbstractRoot, DenseRoot, DiagonalRoot
 from bvmjax.priors import AbstractGaussianProcess
+from bvmjax.priors.steps import AbstractSteps
 from bvmjax.samplers.standardise import centre_and_scale
 
 Position = Float[Array, " dimension"]
@@ -68,7 +69,8 @@ def log_posterior(
 def has_independent_coordinates(model: AbstractModel, prior: AbstractPrior) -> bool:
     """Whether the posterior is known to be a product, so that it needs no matrix."""
     ours = isinstance(model, Density | WhiteNoise) and isinstance(prior, AbstractConjugatePrior)
-    return ours or isinstance(prior, Factorising)
+    steps = isinstance(model, Autoregression) and isinstance(prior, AbstractSteps)
+    return ours or steps or isinstance(prior, Factorising)
 
 
 def needs_general_matrix(model: AbstractModel, prior: AbstractPrior) -> bool:

@@ -1,31 +1,37 @@
 """The efficient limit of a study's functionals: its variances, estimators and norm."""
 
 import abc
+import dataclasses
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
+import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
 from bvmjax import core, models
-from bvmjax.core.geometry import at_resolution, coordinates
+from bvmjax.core.geometry import FUNCTIONS, at_resolution, coordinates
+from bvmjax.core.maps import as_bins
 from bvmjax.functionals import SquaredNorm
-from bvmjax.models.density import common_edges
+from bvmjax.models.partitions import common_edges
+from bvmjax.numerics.markov import REACH
 from bvmjax.samplers.interface import parameter_shape
 from bvmjax.study.compiling import Frozen, compiled_quickly
 from bvmjax.study.errors import StudyError
 from bvmjax.study.estimators import (
     AbstractEstimator,
+    ChainEstimator,
     CountEstimator,
     ScoreEstimator,
     SequenceEstimator,
 )
 from bvmjax.study.parts import Parts
 from bvmjax.study.resolutions import USUAL, cell_sums, extrapolate, running_sums
-from bvmjax.study.rulers import AbstractRuler, DensityRuler, GeometryRuler, SequenceRuler
+from bvmjax.study.rulers import AbstractRuler, BinRuler, GeometryRuler, SequenceRuler
 from bvmjax.study.user_code import blamed
 from bvmjax.theory import expand
 
@@ -33,6 +39,7 @@ _VARIANCE_TOLERANCE = 0.01
 # The skewness, and a third of the excess kurtosis, that psi_hat may lose to its normal part.
 _LOST_SKEWNESS = 0.02
 _MOST_PIECES = 2**12
+_MAP_BINS = 2**15
 _SCORE_NUMBERS, _SCORE_RANGE = 2**26, (64, 4096)
 
 
@@ -173,7 +180,7 @@ class DensityEfficiency(AbstractEfficiency):
         masses = self.truth.resolving(experiment.sizes[-1])
         functions, variances = self.expanded(masses.size)
         running = [running_sums(masses), running_sums(masses * functions[-1])]
-        ruler = DensityRuler(*_arrays(running, variances[-1]))
+        ruler = BinRuler(True, *_arrays(running, variances[-1]))
         if n not in self._estimators:
             self._estimators[n] = self._estimator(n, experiment.sizes, experiment.probabilities)
         return Limit(self._estimators[n], ruler, variances[:-1])
@@ -206,12 +213,42 @@ class DensityEfficiency(AbstractEfficiency):
         return CountEstimator(*_arrays(n, self.parts.true_values, exact, means, spreads))
 
 
+@eqx.filter_jit
+def _map_expansions(model: Any, truth: core.AbstractMap, functionals: list) -> tuple[Any, ...]:
+    """On so many bins, what they miss of a smooth influence function is under 1e-6 of V."""
+    geometry = model.geometry(truth, 1.0, core.Bins(_MAP_BINS, truth.bound + REACH))
+    expansions = [expand(geometry, functional) for functional in functionals]
+    return (
+        [dataclasses.replace(geometry.centre, heights=each.influence) for each in expansions],
+        jnp.stack([each.efficient_variance for each in expansions]),
+        truth.integrate(jnp.square, truth.stationary()),
+    )
+
+
+class MapEfficiency(AbstractEfficiency):
+    """For an autoregression."""
+
+    experiments = models.ChainExperiment
+
+    @functools.cached_property
+    def _expansions(self) -> tuple[Any, ...]:
+        return _map_expansions(self.parts.model, self.truth.parameter, self.parts.functionals)
+
+    def _limit(self, n: int, experiment: Any, prior: core.AbstractPrior) -> Limit:
+        influences, variances, square = self._expansions
+        masses, heights = self.truth.steps(as_bins(prior.sizes[-1]).half_width)
+        running = [running_sums(masses), running_sums(masses * heights)]
+        estimator = ChainEstimator(jnp.asarray(self.parts.true_values), influences)
+        ruler = BinRuler(False, *_arrays(running, square))
+        return Limit(estimator, ruler, np.asarray(variances))
+
+
 @compiled_quickly
 def _local(model: Any, centre: Any, n: int, size: int, experiment: Any, functionals: list) -> Any:
     """Given an experiment, the centre first moves by Newton's step toward its likeliest point."""
 
     def geometry_at(parameter: Any) -> core.AbstractGeometry:
-        sized = isinstance(parameter, core.AbstractSequence | core.AbstractDensity)
+        sized = isinstance(parameter, FUNCTIONS)
         return model.geometry(parameter, n, size if sized else None)
 
     geometry = geometry_at(centre)
@@ -237,7 +274,11 @@ class ModelEfficiency(AbstractEfficiency):
         centre, template = at_resolution(parameter, prior.size), parameter_shape(prior)
         if jax.tree.map(jnp.shape, centre) != jax.tree.map(jnp.shape, template):
             raise UnavailableError("the truth's parameter is not shaped like the prior's")
-        own = 0 if self.truth.infinite else coordinates(parameter).size
+        own = (
+            0
+            if self.truth.infinite or isinstance(parameter, core.AbstractMap)
+            else coordinates(parameter).size
+        )
         is_density = isinstance(parameter, core.AbstractDensity)
         inside = own > 0 and (
             prior.size % own == 0 if is_density else own <= coordinates(centre).size
@@ -262,5 +303,9 @@ def _arrays(*values: Any) -> list[Array]:
 
 def efficiency(parts: Parts) -> AbstractEfficiency:
     """That of the study's model."""
-    kinds = {models.WhiteNoise: SequenceEfficiency, models.Density: DensityEfficiency}
+    kinds: dict[type, Callable[[Parts], AbstractEfficiency]] = {
+        models.WhiteNoise: SequenceEfficiency,
+        models.Density: DensityEfficiency,
+        models.Autoregression: MapEfficiency,
+    }
     return kinds.get(type(parts.model), ModelEfficiency)(parts)

@@ -11,8 +11,8 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from bvmjax.core import GaussianCoordinates, Scalar
-from bvmjax.models import BinnedSample
+from bvmjax.core import GaussianCoordinates, Scalar, StepMap
+from bvmjax.models import BinnedSample, Chain
 from bvmjax.numerics import multinomial
 from bvmjax.theory import Expansion
 
@@ -65,6 +65,21 @@ class CountEstimator(AbstractEstimator):
         held = self.means @ (counts - self.n * self.probabilities.ravel())
         rest = jnp.sqrt(self.variances @ counts) * normal
         return self.centres + (held + rest) / self.n
+
+
+@final
+class ChainEstimator(AbstractEstimator):
+    """psi(f0) + the mean of influence(Y) e, from a second pass over the chain."""
+
+    centres: Values
+    influences: list[StepMap]
+
+    def __call__(self, key: PRNGKeyArray, normal: Scalar, data: Chain, statistic: Any) -> Values:
+        def add(total: Values, values: Array, successors: Array, counted: Array) -> Values:
+            noise = jnp.where(counted, successors - data.parameter(values), 0.0)
+            return total + jnp.stack([jnp.sum(each(values) * noise) for each in self.influences])
+
+        return self.centres + data.fold(add, jnp.zeros_like(self.centres)) / data.n
 
 
 @final

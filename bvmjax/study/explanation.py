@@ -12,6 +12,7 @@ import pandas as pd
 
 from bvmjax import models, priors, theory
 from bvmjax.priors.sieves import AbstractSieve
+from bvmjax.priors.steps import AbstractSteps
 from bvmjax.study import mappings, shortfall
 from bvmjax.study.concentration import Process
 from bvmjax.study.device import Device, numerical_settings
@@ -39,6 +40,10 @@ QUANTITIES = {
     "fewest_bins": ("4.6", ""),
     "most_bins": ("4.6", "at most n / log(n)^2"),
     "prior_mass": ("4.9", "to 0"),
+    "bound_margin": ("5.2", "above 0"),
+    "outside_bins": ("5.2", "to 0"),
+    "ratio_in_ball": ("5.3", "to 0"),
+    "posterior_ratio": ("5.3", "to 0"),
     "projection_bias": ("4.7", "to 0"),
     "projected_variance": ("4.7", "to V"),
     "variance_gap": ("4.10", "to 0"),
@@ -53,10 +58,22 @@ QUANTITIES = {
     "rate_product": ("4.18", "to 0"),
 }
 _LEAST_CELLS, _CELLS_PER_BIN, _MOST_CELLS = 2**16, 16, 2**22
-_MOST_SIZES = 8
 
 Numbers = Iterator[tuple[str, dict[str, Any]]]
 _histogram_conditions = eqx.filter_jit(theory.histogram_conditions)
+
+
+@eqx.filter_jit
+def _step_conditions(prior: AbstractSteps, truth: Any, functionals: list, n: int) -> list[dict]:
+    return [theory.step_conditions(prior, truth, functional, n) for functional in functionals]
+
+
+def _across(sizes: np.ndarray, most: int) -> np.ndarray:
+    return sizes[np.unique(np.linspace(0, sizes.size - 1, most).round().astype(int))]
+
+
+def _worst(by_size: pd.DataFrame) -> dict[str, float]:
+    return {quantity: max(values, key=abs) for quantity, values in by_size.items()}
 
 
 class Explanation(NamedTuple):
@@ -81,11 +98,28 @@ class _Conditions:
             yield from self._process(task)
         elif isinstance(model, models.Density) and isinstance(prior, priors.Histogram):
             yield from self._histogram(task, np.array([prior.size]), lambda _: prior.concentration)
+        elif isinstance(model, models.Autoregression) and isinstance(prior, AbstractSteps):
+            yield from self._steps(task, [prior])
         elif task.likely is not None:
-            sizes = task.likely.sizes
+            assert isinstance(prior, priors.RandomSize)
+            sizes, family = task.likely.sizes, prior.family
             yield "", {"fewest_bins": sizes[0], "most_bins": sizes[-1]}
-            places = np.unique(np.linspace(0, sizes.size - 1, _MOST_SIZES).round().astype(int))
-            yield from self._histogram(task, sizes[places], prior.family.concentration_at)  # type: ignore[attr-defined]
+            if isinstance(family, priors.Histograms):
+                yield from self._histogram(task, _across(sizes, 8), family.concentration_at)
+            else:
+                yield from self._steps(task, list(map(family.member, _across(sizes, 3))))
+
+    def _steps(self, task: Task, members: list[Any]) -> Numbers:
+        truth = self._parts.resolutions.parameter
+        found = [
+            _step_conditions(member, truth, self._parts.functionals, task.n) for member in members
+        ]
+        for position, name in enumerate(self._names):
+            worst = _worst(pd.DataFrame([each[position] for each in found]).astype(float))
+            own = {"projection_bias": worst.pop("projection_bias")}
+            if position == 0:
+                yield "", worst
+            yield name, own
 
     def _histogram(self, task: Task, sizes: np.ndarray, concentration: Any) -> Numbers:
         """Each is the one of these sizes that is farthest from its limit."""
@@ -107,7 +141,7 @@ class _Conditions:
                 )
                 for size in sizes
             ).astype(float)
-            worst = {key: max(values, key=abs) for key, values in each.items()}
+            worst = _worst(each)
             worst["projected_variance"] = each["projected_variance"][each["variance_gap"].argmax()]
             of_prior = {"prior_mass": worst.pop("prior_mass")}
             if position == 0:

@@ -8,7 +8,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from bvmjax.core import StepDensity
 from bvmjax.priors import RandomSize
 from bvmjax.study.compiling import compiled_quickly
 from bvmjax.study.errors import StudyError
@@ -38,8 +37,8 @@ def _at_sizes(
     model: Any, truth: Any, n: Array, prior: Any, sizes: Array, width: int, *targets: Any
 ) -> Array:
     def given(size: Array) -> Array:
-        masses = truth.masses(jnp.minimum(jnp.arange(width + 1.0) / size, 1.0))
-        return _predictions(model.geometry(StepDensity(masses, size), n), prior, *targets)
+        centre = truth.project(prior.family.label(width), size)
+        return _predictions(model.geometry(centre, n), prior, *targets)
 
     return jax.lax.map(given, sizes)
 

@@ -19,9 +19,9 @@ from pydantic import (
 )
 
 from bvmjax.study.errors import unknown
-from bvmjax.study.fields import Real, Table, Whole, fold_keys
+from bvmjax.study.fields import Real, Table, Whole, fold_keys, one_of
 from bvmjax.study.rules import Concentration, ConcentrationRule, Size
-from bvmjax.study.user_code import UserObject, is_object
+from bvmjax.study.user_code import OptionalUserObject, UserObject, is_object
 
 
 class Kind(Table):
@@ -80,6 +80,24 @@ class Sized(Kind):
         return "random" if self.size is None else "conjugate"
 
 
+class Stepped(Sized):
+    """Step functions, whose heights may have the user's density."""
+
+    bound: Real
+    width: Annotated[Real, Field(gt=0, le=100)] = 4.0
+    height_density: OptionalUserObject = None
+
+    @model_validator(mode="after")
+    def _fixed_unless_uniform(self) -> Self:
+        if self.height_density is not None and self.size is None:
+            raise ValueError("height_density needs a fixed size; replace rate or weights by size")
+        return self
+
+    @property
+    def structure(self) -> str:
+        return super().structure if self.height_density is None else "general"
+
+
 class Python(Kind):
     """The user's object. Every other key is an argument of it, and keeps its letter case."""
 
@@ -123,11 +141,15 @@ def _process(name: str, **keys: Any) -> type[Kind]:
 
 
 _SCALE = (Real, 1.0)
+_Weight = Annotated[str, one_of("weight", "stationary", "truth")]
 
 KINDS: dict[str, dict[str, type[Kind]]] = {
     "model": {
         "white_noise": _kind("white_noise", "models:WhiteNoise"),
         "density": _kind("density", "models:Density"),
+        "autoregression": _kind(
+            "autoregression", "models:Autoregression", start=(Real | None, None)
+        ),
         "python": Python,
     },
     "truth": {
@@ -135,6 +157,8 @@ KINDS: dict[str, dict[str, type[Kind]]] = {
         "linear_density": _kind("density", "truths:LinearDensity", slope=Real),
         "sine_density": _kind("density", "truths:SineDensity", amplitude=Real),
         "rough_density": _kind("density", "truths:RoughDensity", smoothness=Real),
+        "tanh_map": _kind("autoregression", "truths:TanhMap", scale=_SCALE),
+        "sine_map": _kind("autoregression", "truths:SineMap", scale=_SCALE),
         "python": Python,
     },
     "functional": {
@@ -149,6 +173,9 @@ KINDS: dict[str, dict[str, type[Kind]]] = {
         "power": _kind("density", "functionals:Power", exponent=Real),
         "integral": _kind(
             "density", "functionals:Integral", integrand=UserObject, nodes=(Whole | None, None)
+        ),
+        "weighted_norm": _kind(
+            "autoregression", "functionals:WeightedNorm", weight=(_Weight, "stationary")
         ),
         "python": Python,
     },
@@ -172,6 +199,7 @@ KINDS: dict[str, dict[str, type[Kind]]] = {
         "matern": _process("Matern", nu=Real, length_scale=Real, scale=_SCALE),
         "squared_exponential": _process("SquaredExponential", length_scale=Real, scale=_SCALE),
         "gaussian_process": _process("GaussianProcess", covariance=UserObject),
+        "steps": _kind("autoregression", "priors:Steps", Stepped),
         "python": Python,
     },
 }

@@ -14,13 +14,18 @@ from jaxtyping import Array
 
 from bvmjax import core, models, truths
 from bvmjax.core.forms import as_functional
+from bvmjax.core.geometry import FUNCTIONS
 from bvmjax.study.errors import StudyError, located
 from bvmjax.study.kinds import Kind, Python
 from bvmjax.study.resolutions import Resolutions, extrapolate
 from bvmjax.study.spec import Study
 from bvmjax.study.user_code import UserCode, blamed
 
-_PARAMETERS = {models.WhiteNoise: core.AbstractSequence, models.Density: core.AbstractDensity}
+_PARAMETERS = {
+    models.WhiteNoise: core.AbstractSequence,
+    models.Density: core.AbstractDensity,
+    models.Autoregression: core.AbstractMap,
+}
 
 
 def _in_float64(tree: Any) -> Any:
@@ -89,8 +94,11 @@ class Parts:
         self.code = UserCode()
         with located("model"):
             self.model = self._model(study.model)
+        if study.calibrate and self.model == models.Autoregression():
+            # A stationary start would tell of f, and the likelihood is given the start.
+            self.model = models.Autoregression(start=0.0)
         with located("truth"):
-            self.truth = self._truth(study.truth, own_model=isinstance(study.model, Python))
+            self.truth = self._truth(study.truth)
         self.resolutions = Resolutions(getattr(self.truth, "parameter", None))
         self.functionals, values = [], []
         for name, entry in study.functionals.items():
@@ -112,17 +120,21 @@ class Parts:
             return adopt(self.code, entry, core.AbstractModel)
         return entry.build()
 
-    def _truth(self, entry: Kind, own_model: bool) -> core.AbstractTruth:
+    def _truth(self, entry: Kind) -> core.AbstractTruth:
         if not isinstance(entry, Python):
             found = entry.build()
-            return truths.InModel(self.model, found.parameter) if own_model else found
+            as_it_is = isinstance(found, truths.PowerSequence) and self.model == models.WhiteNoise()
+            return found if as_it_is else truths.InModel(self.model, found.parameter)
         found = self.code.load(entry.target)
         if inspect.isfunction(found) and not _takes(found, **entry.arguments):
-            with blamed(f"{entry.target} needs an argument, so it must be a density on [0, 1]"):
-                found = truths.SmoothDensity(functools.partial(found, **entry.arguments))
+            is_map = isinstance(self.model, models.Autoregression)
+            what = "a bounded map" if is_map else "a density on [0, 1]"
+            with blamed(f"{entry.target} needs an argument, so it must be {what}"):
+                function = functools.partial(found, **entry.arguments)
+                found = truths.BoundedMap(function) if is_map else truths.SmoothDensity(function)
         else:
             found = adopt(self.code, entry)
-        if isinstance(found, core.AbstractTruth) and not isinstance(found, core.AbstractDensity):
+        if isinstance(found, core.AbstractTruth) and not isinstance(found, FUNCTIONS):
             return found
         if not isinstance(found, kind := _PARAMETERS.get(type(self.model), object)):
             raise StudyError(
@@ -135,6 +147,8 @@ class Parts:
             raise StudyError("the weights of a StepDensity must be probabilities that add up to 1")
         if isinstance(found, core.StepDensity):
             found = core.StepDensity(found.weights / found.weights.sum())
+        if isinstance(found, core.StepMap) and not jnp.abs(found.heights).max() <= found.bound:
+            raise StudyError("the heights of a StepMap must lie within its bound")
         return truths.InModel(self.model, found)
 
     def _functional(self, entry: Kind) -> core.AbstractFunctional:
@@ -149,6 +163,8 @@ class Parts:
             with located("integrand"):
                 function = self.code.function(parameters["integrand"])
             parameters["integrand"] = functools.partial(function)
+        if "weight" in parameters:
+            parameters["truth"] = self.resolutions.parameter
         return entry.builder()(**parameters)
 
     def _true_value(self, functional: core.AbstractFunctional) -> tuple[float, float]:

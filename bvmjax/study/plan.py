@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bvmjax.core import AbstractExperiment, AbstractGeometry, AbstractPrior
-from bvmjax.priors import Histograms, RandomSize
+from bvmjax.models import Density, WhiteNoise
+from bvmjax.priors import RandomSize
 from bvmjax.priors.covariances import Covariance
 from bvmjax.samplers import AbstractSampler, Analytic, Exact, Hmc, Independence, Nuts, restrict
 from bvmjax.study import mappings, vetting
@@ -15,6 +16,7 @@ from bvmjax.study.device import Device, host_memory
 from bvmjax.study.efficiency import UnavailableError, efficiency
 from bvmjax.study.errors import StudyError, located
 from bvmjax.study.examiner import Examiner
+from bvmjax.study.fits import fits_for
 from bvmjax.study.parts import Parts
 from bvmjax.study.prior_builder import PriorBuilder
 from bvmjax.study.replicate import Cell, FixedTruth
@@ -97,7 +99,9 @@ def plan(study: Study, device: Device) -> Plan:
     # Largest first, so that a study that is too large is refused soonest.
     tasks = [task for n in reversed(study.n) for task in planner.tasks_at(n)]
     sizes = {
-        str(n): sorted({size for task in tasks if task.n == n for size in task.cell.prior.sizes})
+        str(n): sorted(
+            {int(size) for task in tasks if task.n == n for size in task.cell.prior.sizes}
+        )
         for n in study.n
     }
     resolved = {
@@ -147,11 +151,11 @@ class _Planner:
 
     def _likely(self, prior: AbstractPrior, n: int) -> LikelySizes | None:
         truth = self.parts.resolutions
-        random = isinstance(prior, RandomSize) and isinstance(prior.family, Histograms)
-        if not random or self.study.calibrate or self.parts.own_model or truth.parameter is None:
+        unknown = self.study.calibrate or self.parts.own_model or truth.parameter is None
+        if unknown or not isinstance(prior, RandomSize):
             return None
-        assert isinstance(prior, RandomSize)
-        return likely_sizes(prior, truth, n)
+        fits = fits_for(prior.family, truth, n)
+        return None if fits is None else likely_sizes(prior, fits, n)
 
     def _task(
         self, name: str, n: int, prior: AbstractPrior, experiment: AbstractExperiment | None
@@ -159,7 +163,8 @@ class _Planner:
         study, parts, method = self.study, self.parts, self.study.methods[name]
         likely = self._likely(prior, n)
         functionals = self._functionals(n, int(likely.sizes[0]) if likely else prior.sizes[0])
-        structure, analytic, numbers = method.prior.structure, True, 0
+        structure, numbers = method.prior.structure, 0
+        analytic = not any(each.needs_draws for each in functionals.values())
         if study.has_user_objects:
             assert experiment is not None
             with located(f"methods.{name}"):
@@ -168,8 +173,8 @@ class _Planner:
             numbers = verdict.numbers if parts.own_model else 0
             values = [*parts.true_values.tolist(), *verdict.fingerprint]
             self.fingerprints.setdefault(name, {})[str(n)] = values
-            with located(f"methods.{name}.sampler"):
-                check_sampler(method.sampler, structure, analytic)
+        with located(f"methods.{name}.sampler"):
+            check_sampler(method.sampler, structure, analytic)
 
         # Calibration is of the posterior itself.
         recentred = method.correction == "recentre" and not study.calibrate
@@ -183,8 +188,8 @@ class _Planner:
             truth = FixedTruth(experiment, jnp.asarray(parts.true_values))
         cell = Cell(
             parts.model,
-            # The user's model may shape its data by n. Ours share a compilation across n.
-            n if parts.own_model else jnp.asarray(n, float),
+            # Where n does not shape the data, cells share a compilation across it.
+            jnp.asarray(n, float) if type(parts.model) in (WhiteNoise, Density) else n,
             truth,
             prior,
             restrict(prior, list(functionals.values())),

@@ -1,6 +1,7 @@
 """From a method's entry to its prior at one n, with the resolution that the study needs."""
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from bvmjax import priors
 from bvmjax.core import AbstractPrior
 from bvmjax.priors import covariances
 from bvmjax.study.errors import located
+from bvmjax.study.fits import fits_for
 from bvmjax.study.grid import default_grid
 from bvmjax.study.kinds import Python
 from bvmjax.study.parts import Parts, adopt
@@ -36,8 +38,11 @@ class PriorBuilder:
         parameters = method.prior_parameters(n)
         if method.prior.structure == "process":
             return self._gaussian_process(name, method.prior.builder(), parameters, n)
+        if method.prior.kind == "steps":
+            return self._steps(parameters, n)
         if method.prior.structure == "random":
-            return self._random_histogram(parameters, n)
+            rule = parameters["concentration"]
+            return self._random(priors.Histograms(rule.scale, rule.decay), parameters, n)
         return method.prior.builder()(**parameters)
 
     def _gaussian_process(
@@ -58,17 +63,30 @@ class PriorBuilder:
             grid = default_grid(covariance, kind.largest_grid, self._truth, self._functionals, n)
         return self._process(kind, grid=grid, **parameters)
 
-    def _random_histogram(self, parameters: dict[str, Any], n: int) -> AbstractPrior:
-        rule, dyadic = parameters["concentration"], parameters["dyadic"]
-        family = priors.Histograms(rule.scale, rule.decay)
+    def _steps(self, parameters: dict[str, Any], n: int) -> AbstractPrior:
+        if n < 2:
+            raise ValueError("the bins span width sqrt(log n), which is 0 at n = 1; use a larger n")
+        extent = parameters["bound"], parameters["width"] * math.sqrt(math.log(n)) / 2
+        if "size" not in parameters:
+            return self._random(priors.StepFamily(*extent), parameters, n)
+        if "height_density" not in parameters:
+            return priors.Steps(parameters["size"], *extent)
+        with located("height_density"):
+            density = functools.partial(self._code.function(parameters["height_density"]))
+        return priors.GeneralSteps(parameters["size"], *extent, density)
+
+    def _random(
+        self, family: priors.AbstractFamily, parameters: dict[str, Any], n: int
+    ) -> AbstractPrior:
+        dyadic = parameters["dyadic"]
         law = (
             priors.Poisson(parameters["rate"], dyadic=dyadic)
             if "rate" in parameters
             else priors.SizeWeights(parameters["weights"], dyadic=dyadic)
         )
         family.check(1)
-        truth = None if self._study.calibrate else self._truth
-        return priors.RandomSize(family, law, largest_size(family, law, truth, n))
+        fits = None if self._study.calibrate else fits_for(family, self._truth, n)
+        return priors.RandomSize(family, law, largest_size(law, fits, n))
 
     def fingerprints(self) -> dict[str, list[float]]:
         """A few values of each user's covariance, by which a change to it is noticed."""

@@ -17,7 +17,10 @@ from bvmjax.core import (
     Scalar,
     credible_interval,
 )
-from bvmjax.models import WhiteNoise
+from bvmjax.functionals.maps import DRAWS_AT_ONCE
+from bvmjax.models import Autoregression, WhiteNoise
+from bvmjax.models.autoregression import BLOCK
+from bvmjax.numerics.markov import node_count
 from bvmjax.samplers import AbstractChain, AbstractSampler, Cost, Inference
 from bvmjax.samplers.calibration import randomised_cdf, simulate_from_prior
 from bvmjax.samplers.laplace import needs_general_matrix
@@ -70,6 +73,8 @@ class Cell(eqx.Module):
         cost, sizes = sampler.cost(self.prior, len(self.functionals)), self.prior.sizes
         held = [np.size(x) for x in jax.tree.leaves(self.truth and self.truth.experiment)]
         finer = max(max(held, default=sum(sizes)) - sizes[-1], self.numbers)
+        if isinstance(self.model, Autoregression):
+            cost = cost.plus(*self._chain_and_stationary_laws(sampler))
         if isinstance(sampler, AbstractChain) and needs_general_matrix(self.model, self.prior):
             entries = getattr(self.prior, "dimension", 0) ** 2
             cost = cost.plus(
@@ -78,6 +83,17 @@ class Cell(eqx.Module):
         return cost.plus(
             bytes=100 * finer + 16 * self.numbers * cost.likelihoods_at_once,
             nanoseconds=80 * finer + 5 * self.numbers * cost.likelihoods,
+        )
+
+    def _chain_and_stationary_laws(self, sampler: AbstractSampler) -> tuple[int, float]:
+        """The bytes and nanoseconds of an autoregression's own work."""
+        size, draws = self.prior.sizes[-1], getattr(sampler, "draws", 0)
+        bound = getattr(getattr(self.prior, "family", self.prior), "bound", 10.0)
+        states = min(node_count(bound, 9), size + 1)
+        at_once = DRAWS_AT_ONCE * (1 + 3 * isinstance(sampler, AbstractChain)) * (draws > 0)
+        return (
+            100 * BLOCK + 24 * at_once * states * (size + 2 * states),
+            40.0 * int(self.n) + draws * states**2 * (size + states) / 10,
         )
 
 

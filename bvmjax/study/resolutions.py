@@ -6,11 +6,14 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array
 
 from bvmjax.core import (
     AbstractDensity,
+    AbstractMap,
     AbstractSequence,
     AbstractTruth,
     Coefficients,
@@ -48,12 +51,30 @@ def _negative_entropy(density: AbstractDensity) -> Any:
     return NegativeEntropy()(density)
 
 
+@eqx.filter_jit
+def _on_cells(truth: AbstractMap, edges: Any) -> tuple[Array, Array]:
+    """The cells are so fine that their midpoints serve."""
+    middles = (edges[1:] + edges[:-1]) / 2
+    return jnp.abs(truth.stationary().density(middles)) * jnp.diff(edges), truth(middles)
+
+
 class Resolutions:
     """Of the true `parameter`, which a truth need not have. Each is computed once."""
 
     def __init__(self, parameter: Any) -> None:
         self.parameter = parameter
+        self.steps = functools.cache(self._steps)
         self.at = functools.cache(lambda size: np.asarray(self._numbers(size)))
+
+    def _steps(self, half_width: float) -> tuple[np.ndarray, np.ndarray]:
+        """Of a map: the stationary masses of fine cells in this range, and its averages there."""
+        if not isinstance(self.parameter, AbstractMap):
+            raise StudyError(
+                "the truth has no map as its `parameter`, from which to choose the range of a"
+                " random size; give it one, or set the prior's size"
+            )
+        edges = np.linspace(-half_width, half_width, USUAL + 1)
+        return jax.device_get(_on_cells(self.parameter, edges))
 
     def _numbers(self, size: int) -> Any:
         if isinstance(self.parameter, AbstractSequence):

@@ -64,12 +64,14 @@ class SequenceRuler(AbstractMomentRuler):
 
 
 @final
-class DensityRuler(AbstractMomentRuler):
-    """The variance of log f - log f0 under f0."""
+class BinRuler(AbstractMomentRuler):
+    """The mean of (eta - eta_0)^2 under the truth's law or, if `centred`, its variance."""
 
+    centred: bool = eqx.field(static=True)
     running: Float[Array, "2 edges"]
-    """The integrals of f0 and of f0 times its centred logarithm, up to the edges of fine cells."""
-    log_variance: Scalar
+    """The integrals of 1 and of eta_0 under that law, up to the edges of fine cells."""
+    square: Scalar
+    """That of eta_0^2, over the whole line."""
 
     def of_moments(self, means: Array, variances: Real, bins: Scalar | None) -> Scalar:
         cells = self.running.shape[1] - 1
@@ -80,7 +82,8 @@ class DensityRuler(AbstractMomentRuler):
         masses, sums = jnp.diff(left + (places - below)[None] * (right - left))
         true_means = jnp.where(masses > 0, sums, 0.0) / jnp.where(masses > 0, masses, 1.0)
         gaps = means - true_means
-        gaps -= jnp.sum(masses * gaps)
-        within = self.log_variance - jnp.sum(masses * true_means**2)
-        terms = jnp.where(masses > 0, masses * (gaps**2 + (1 - masses) * variances), 0.0)
+        if self.centred:
+            gaps, variances = gaps - jnp.sum(masses * gaps), (1 - masses) * variances
+        within = self.square - jnp.sum(masses * true_means**2)
+        terms = jnp.where(masses > 0, masses * (gaps**2 + variances), 0.0)
         return terms.sum() + within.clip(min=0)

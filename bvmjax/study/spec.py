@@ -43,7 +43,7 @@ def check_sampler(sampler: str, structure: str, analytic: bool = True) -> None:
         return
     cause = "needs a fixed size" if structure == "random" else "needs a conjugate prior"
     if sampler in _SAMPLERS[structure]:
-        cause = "knows no cumulants of your functional"
+        cause = "knows no cumulants of one of the functionals"
     raise ValueError(f"{sampler!r} {cause}; use one of {', '.join(usable)}")
 
 
@@ -120,7 +120,8 @@ class Study(Table):
     @property
     def has_user_objects(self) -> bool:
         """Whether any of them is the user's."""
-        return any(entry.kind in ("python", "integral") for entry in self.entries)
+        keys = {"target", "integrand", "height_density"}
+        return any(keys & entry.parameters.keys() for entry in self.entries)
 
     def _check_fit(self, place: str, slot: str, entry: Kind) -> None:
         if entry.fits != self.model.kind and "python" not in (entry.fits, self.model.kind):

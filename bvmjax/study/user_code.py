@@ -123,3 +123,8 @@ def _reference(value: Any) -> Reference:
 
 
 UserObject = Annotated[Any, PlainValidator(_reference), PlainSerializer(str, when_used="json")]
+OptionalUserObject = Annotated[
+    Any,
+    PlainValidator(lambda value: None if value is None else _reference(value)),
+    PlainSerializer(str, when_used="json-unless-none"),
+]

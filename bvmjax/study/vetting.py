@@ -12,7 +12,7 @@ from jaxtyping import Array
 from bvmjax import core, models
 from bvmjax.core.forms import MOST_NODES
 from bvmjax.functionals import recentring_shift
-from bvmjax.priors import Histogram, Histograms, RandomSize
+from bvmjax.priors import Histogram, RandomSize, Steps
 from bvmjax.priors.sieves import AbstractSieve
 from bvmjax.samplers import Analytic, laplace, restrict
 from bvmjax.study.compiling import compiled_quickly
@@ -23,7 +23,12 @@ _KEY = 2015
 _SMALL_MATRIX, _LARGEST_MATRIX = 64, 4096
 # Of the integral's size over sqrt(n), which is about a standard deviation.
 _QUADRATURE_TOLERANCE = 1e-3
-_CANONICAL = {core.GaussianCoordinates: models.WhiteNoise(), core.Counts: models.Density()}
+# Each of our conjugate priors, with the statistic and the likelihood that it expects.
+_EXPECTED = {
+    AbstractSieve: (core.GaussianCoordinates, models.WhiteNoise()),
+    Histogram: (core.Counts, models.Density()),
+    Steps: (core.GaussianCoordinates, models.Autoregression()),
+}
 
 
 def _key() -> Array:
@@ -94,17 +99,16 @@ class Verdict:
 
 def _is_conjugate(model: core.AbstractModel, prior: Any, statistic: Any) -> bool:
     """The prior's update holds if the likelihood is the one that its statistic stands for."""
-    expected = {AbstractSieve: core.GaussianCoordinates, Histogram: core.Counts}
     if isinstance(prior, RandomSize):
-        if not isinstance(prior.family, Histograms):
+        size = prior.sizes[-1]
+        if (prior := prior.family.member(size)) is None:
             return True
-        prior = Histogram(prior.sizes[-1])
-        statistic = jax.tree.map(lambda x: x[-prior.size :], statistic)
-    kind = next((kind for each, kind in expected.items() if isinstance(prior, each)), None)
-    if kind is None or not isinstance(statistic, kind):
-        return kind is None and isinstance(prior, core.AbstractConjugatePrior)
+        statistic = jax.tree.map(lambda x: x[-size:], statistic)
+    expected = next((pair for each, pair in _EXPECTED.items() if isinstance(prior, each)), None)
+    if expected is None or not isinstance(statistic, expected[0]):
+        return expected is None and isinstance(prior, core.AbstractConjugatePrior)
     own, canonical = (
-        np.diff(_log_likelihoods(each, prior, statistic)) for each in (model, _CANONICAL[kind])
+        np.diff(_log_likelihoods(each, prior, statistic)) for each in (model, expected[1])
     )
     return bool(np.allclose(own, canonical, rtol=1e-9, atol=1e-9))
 

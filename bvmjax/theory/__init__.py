@@ -1,12 +1,13 @@
 """Why an interval covers or not: sections 2 and 4.1 of Castillo and Rousseau, as pure JAX."""
 
 from bvmjax.theory.conditions import histogram_conditions, sieve_conditions
-from bvmjax.theory.distances import Distances, distances, simulated_distances
+from bvmjax.theory.distances import Distances, distances, envelope_distance, simulated_distances
 from bvmjax.theory.expansion import Expansion, Separation, expand, separate
 from bvmjax.theory.laplace_transform import Estimate, LaplaceIdentity, laplace_identity, shift
 from bvmjax.theory.limit import LimitDistances, limit_distances, noise_floor
 from bvmjax.theory.prediction import Prediction, predict
 from bvmjax.theory.processes import rkhs_approximation, small_ball_exponent
+from bvmjax.theory.step_conditions import step_conditions
 
 __all__ = [
     "Distances",
@@ -17,6 +18,7 @@ __all__ = [
     "Prediction",
     "Separation",
     "distances",
+    "envelope_distance",
     "expand",
     "histogram_conditions",
     "laplace_identity",
@@ -29,4 +31,5 @@ __all__ = [
     "sieve_conditions",
     "simulated_distances",
     "small_ball_exponent",
+    "step_conditions",
 ]

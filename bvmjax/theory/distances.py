@@ -10,14 +10,17 @@ from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core import (
     AbstractDensity,
+    AbstractMap,
     AbstractSequence,
     Coefficients,
     Real,
     Scalar,
     StepDensity,
+    StepMap,
 )
 from bvmjax.models import AbstractIndependent
 from bvmjax.numerics.batching import linear_one_at_a_time
+from bvmjax.numerics.markov import REACH, envelope
 from bvmjax.numerics.quadrature import graded_panels, legendre_rule
 
 _PANEL_DEPTH, _NODES = 12, 6
@@ -50,6 +53,13 @@ def _by_rule(first: Array, second: Array, weights: Array) -> Distances:
     )
 
 
+def _panel_rule(breaks: list[Array], order: int) -> tuple[Array, Array]:
+    edges = jnp.sort(jnp.concatenate(breaks))
+    nodes, weights = (jnp.asarray(each, edges.dtype)[:, None] for each in legendre_rule(order))
+    widths = jnp.diff(edges)[None]
+    return edges[None, :-1] + nodes * widths, weights * widths
+
+
 def _of_densities(first: AbstractDensity, second: AbstractDensity) -> Distances:
     """Exact for two histograms."""
 
@@ -60,14 +70,8 @@ def _of_densities(first: AbstractDensity, second: AbstractDensity) -> Distances:
         return jnp.asarray(np.append(graded_panels(_PANEL_DEPTH, 22, 22)[0], 1.0), float)
 
     both_steps = isinstance(first, StepDensity) and isinstance(second, StepDensity)
-    edges = jnp.sort(jnp.concatenate([breaks(first), breaks(second)]))
-    nodes, weights = (
-        jnp.asarray(each, edges.dtype)[:, None]
-        for each in legendre_rule(1 if both_steps else _NODES)
-    )
-    widths = jnp.diff(edges)[None]
-    x = edges[None, :-1] + nodes * widths
-    return _by_rule(first(x), second(x), weights * widths)
+    x, weights = _panel_rule([breaks(first), breaks(second)], 1 if both_steps else _NODES)
+    return _by_rule(first(x), second(x), weights)
 
 
 def _cosine_series(coefficients: Float[Array, " points"]) -> Float[Array, " points"]:
@@ -94,17 +98,44 @@ def _of_sequences(first: AbstractSequence, second: AbstractSequence, n: Real) ->
     return Distances(hellinger, values.mean(), jnp.sqrt(square), values.max(), n * square / 2)
 
 
+def _map_rule(first: AbstractMap, second: AbstractMap, bound: float) -> tuple[Array, Array]:
+    """Nodes and weights on the line, in panels that end wherever a step function jumps."""
+    panels = 8 * math.ceil(bound + REACH)
+    jumps = [each.edges for each in (first, second) if isinstance(each, StepMap)]
+    return _panel_rule([jnp.arange(-panels, panels + 1.0) / 8, *jumps], _NODES)
+
+
+def _of_maps(first: AbstractMap, second: AbstractMap) -> Distances:
+    y, weights = _map_rule(first, second, first.bound)
+    gap, weights = jnp.abs(first(y) - second(y)), weights * first.stationary().density(y)
+    square = jnp.sum(weights * gap**2)
+    hellinger = jnp.sqrt(jnp.sum(weights * -2 * jnp.expm1(-(gap**2) / 8)))
+    return Distances(hellinger, jnp.sum(weights * gap), jnp.sqrt(square), gap.max(), square / 2)
+
+
+def envelope_distance(
+    first: AbstractMap, second: AbstractMap, bound: float, power: Real = 2.0
+) -> Scalar:
+    """Section 5's norm |f - g|_(s,r) for s = `power`. r mixes the normal laws at +-`bound`."""
+    y, weights = _map_rule(first, second, bound)
+    weights *= envelope(bound).density(y)
+    return jnp.sum(weights * jnp.abs(first(y) - second(y)) ** power) ** (1 / power)
+
+
 def distances(first: Any, second: Any, n: Real = 1.0) -> Distances:
-    """Between two densities, or between two signals in white noise of the level 1 / sqrt(n).
+    """Between two densities, two maps, or two signals in white noise of the level 1 / sqrt(n).
 
     For signals, Hellinger and Kullback-Leibler are between the laws of the data, and the norms
-    are those of the functions in the cosine basis.
+    are those of the functions in the cosine basis. For maps, those two are between the laws of one
+    transition, and they, L^1 and L^2 are averaged under the first's stationary law.
     """
+    if isinstance(first, AbstractMap) and isinstance(second, AbstractMap):
+        return _of_maps(first, second)
     if isinstance(first, AbstractDensity) and isinstance(second, AbstractDensity):
         return _of_densities(first, second)
     if isinstance(first, AbstractSequence) and isinstance(second, AbstractSequence):
         return _of_sequences(first, second, n)
-    raise TypeError("give two densities or two sequences, or use simulated_distances")
+    raise TypeError("give two densities, maps or sequences, or use simulated_distances")
 
 
 def simulated_distances(

@@ -9,6 +9,7 @@ H of psi at x, S = A A' and T = B B', to the second order
     the mean posterior variance = g'S g + tr(H S H S) / 2 + tr(H S H T).
 """
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -31,7 +32,7 @@ from bvmjax.core import (
 )
 from bvmjax.numerics.checks import require_float64
 from bvmjax.numerics.roots import multinomial_root
-from bvmjax.priors import Histogram, Histograms, RandomSize
+from bvmjax.priors import Histogram, Histograms, RandomSize, StepFamily, Steps
 from bvmjax.priors.histogram import DirichletPosterior
 from bvmjax.priors.sieves import AbstractSieve
 from bvmjax.samplers import laplace
@@ -72,13 +73,13 @@ class _Law(NamedTuple):
     drift: Callable[[Vector, Vector], Real] = lambda *_: 0.0
 
 
-def _sieve_law(prior: AbstractSieve, expected: GaussianCoordinates) -> _Law:
+def _coordinate_law(update: Callable, expected: GaussianCoordinates, decode: Callable) -> _Law:
     """Coordinates are independent, so one Gauss-Hermite rule gives the moments of all."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(_HERMITE_NODES)
 
     def moments(node: Real) -> tuple[Array, Array]:
         shift = expected.shift + node * jnp.sqrt(expected.precision)
-        return prior.update(GaussianCoordinates(expected.precision, shift)).moments()
+        return update(GaussianCoordinates(expected.precision, shift)).moments()
 
     def add_node(totals: Array, node: Array) -> tuple[Array, None]:
         mean, variance = moments(node[0])
@@ -87,11 +88,9 @@ def _sieve_law(prior: AbstractSieve, expected: GaussianCoordinates) -> _Law:
 
     middle, _ = moments(0.0)
     rule = jnp.stack([nodes, weights / weights.sum()], axis=1)
-    (change, square, variance), _ = jax.lax.scan(add_node, jnp.zeros((3, prior.size)), rule)
+    (change, square, variance), _ = jax.lax.scan(add_node, jnp.zeros((3, middle.size)), rule)
     spread, scatter = jnp.sqrt(variance), jnp.sqrt((square - change**2).clip(min=1e-300))
-    return _Law(
-        middle + change, Coefficients, lambda z: spread * z, lambda z: scatter * z, prior.size
-    )
+    return _Law(middle + change, decode, lambda z: spread * z, lambda z: scatter * z, middle.size)
 
 
 def _dirichlet_law(posterior: DirichletPosterior, geometry: AbstractGeometry) -> _Law:
@@ -143,7 +142,15 @@ def _laplace_law(prior: AbstractFixedPrior, geometry: AbstractGeometry) -> _Law:
 def _law(geometry: AbstractGeometry, prior: AbstractPrior) -> _Law:
     _, expected = geometry.expected()
     if isinstance(prior, AbstractSieve) and isinstance(expected, GaussianCoordinates):
-        return _sieve_law(prior, expected)
+        return _coordinate_law(prior.update, expected, Coefficients)
+    steps = prior.family if isinstance(prior, RandomSize) else prior
+    if isinstance(steps, Steps | StepFamily) and isinstance(expected, GaussianCoordinates):
+        fixed = Steps(expected.shift.size, steps.bound, steps.half_width)
+        return _coordinate_law(
+            fixed.update,
+            expected,
+            lambda heights: dataclasses.replace(geometry.centre, heights=heights),
+        )
     if isinstance(prior, Histogram) and isinstance(expected, Counts):
         return _dirichlet_law(prior.update(expected), geometry)
     if isinstance(prior, RandomSize) and isinstance(prior.family, Histograms):

@@ -9,7 +9,17 @@ from hypothesis import strategies as st
 
 import bvmjax
 from bvmjax.study.rules import SizeRule
-from tests.studies import density, histogram, poisson, riemann_liouville, run, sieve, white_noise
+from tests.studies import (
+    autoregression,
+    density,
+    histogram,
+    poisson,
+    riemann_liouville,
+    run,
+    sieve,
+    steps,
+    white_noise,
+)
 
 
 def method(prior, **keys):
@@ -100,6 +110,20 @@ MISTAKES = [
         density(**method({"kind": "gaussian_process", "covariance": "numpy:hypot"})),
         "not positive semidefinite",
     ),
+    (autoregression(n=1), "methods.plain.prior: .*0 at n = 1"),
+    (autoregression(n=1e10), "truth: .*n must be at most 1e9"),
+    (autoregression(**truth("tanh_map", scale=80)), "truth: scale must be at most 50"),
+    (autoregression(**truth("python", target=lambda y: y)), "truth: .*at most 50 in size"),
+    (autoregression(**functional("weighted_norm", weight="true")), "did you mean 'truth'"),
+    (autoregression(**method(steps(size=4, bound=0))), "prior: bound must be between"),
+    (autoregression(**method(steps(size=4, width=0))), "prior.width: must be greater than 0"),
+    (autoregression(**method(steps(rate=4, height_density=abs))), "needs a fixed size"),
+    (autoregression(**method(steps(size=4, height_density=lambda h: h))), "finite and positive"),
+    (
+        autoregression(**method(steps(size=4), sampler="analytic")),
+        "knows no cumulants.*auto, exact",
+    ),
+    (autoregression(**method(histogram(4))), "histogram does not fit the model autoregression"),
 ]
 
 

@@ -10,7 +10,7 @@ import bvmjax
 from bvmjax.study.batches import Kernel, replicate_batches
 from bvmjax.study.device import Device
 from bvmjax.study.plan import plan
-from tests.studies import density, histogram, sieve, white_noise
+from tests.studies import autoregression, density, histogram, sieve, steps, white_noise
 
 PRIORS = {
     "gaussian": sieve(size=3000),
@@ -19,8 +19,10 @@ PRIORS = {
     "student": sieve("student", size=3000, nu=3),
     "histogram": histogram(3000, concentration=0.5),
 }
-SECTION_4 = {
+OTHERS = {
     "random": ({"kind": "histogram", "rate": 150}, ["analytic", "exact"]),
+    "steps": (steps(size=200), ["exact", "nuts"]),
+    "random steps": (steps(rate=20), ["exact"]),
     "brownian": ({"kind": "brownian", "grid": 512}, ["independence"]),
     "matern": (
         {"kind": "matern", "nu": 1, "length_scale": 1, "grid": 256},
@@ -28,12 +30,13 @@ SECTION_4 = {
     ),
 }
 CASES = [(prior, sampler) for prior in PRIORS for sampler in ("analytic", "exact", "nuts")]
-CASES += [(prior, sampler) for prior, (_, samplers) in SECTION_4.items() for sampler in samplers]
-PRIORS |= {name: prior for name, (prior, _) in SECTION_4.items()}
+CASES += [(prior, sampler) for prior, (_, samplers) in OTHERS.items() for sampler in samplers]
+PRIORS |= {name: prior for name, (prior, _) in OTHERS.items()}
 
 
 def task_for(prior, sampler, interval="equal_tailed"):
     make = white_noise if "sieve" in PRIORS[prior]["kind"] else density
+    make = autoregression if "steps" in prior else make
     study = make(methods={"m": {"prior": PRIORS[prior], "sampler": sampler, "interval": interval}})
     (task,) = plan(bvmjax.load_study(study), Device.default()).tasks
     return task
@@ -52,8 +55,8 @@ def host_callbacks(function, *arguments):
 def test_kernels_lower_for_cuda_with_no_host_callback(prior, sampler):
     task = task_for(prior, sampler, "hpd")
 
-    def kernel(key, indices, steps):
-        return replicate_batches(key, task.cell, task.routes[0], indices, steps)
+    def kernel(key, indices, used):
+        return replicate_batches(key, task.cell, task.routes[0], indices, used)
 
     assert not host_callbacks(kernel, jax.random.key(0), np.zeros((2, 8), np.uint32), 1)
 

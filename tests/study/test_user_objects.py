@@ -305,7 +305,7 @@ MISTAKES = [
         lambda: density(
             functionals={"f": lambda f: f.moment(1.0) ** 2}, **own(histogram(3), sampler="analytic")
         ),
-        "'analytic' knows no cumulants of your functional",
+        "'analytic' knows no cumulants of one of the functionals",
     ),
     (
         lambda: white_noise(

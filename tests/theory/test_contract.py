@@ -19,7 +19,17 @@ def density(a):
     return core.StepDensity(jax.nn.softmax(signal(a).values))
 
 
+def step_map(a):
+    return core.StepMap(signal(a).values, 3.0, 2.0)
+
+
 SETTINGS = {
+    "autoregression": lambda: (
+        models.Autoregression(),
+        step_map,
+        core.GaussianCoordinates(jnp.array([30.0, 170, 160, 40]), jnp.array([25.0, -90, 50, 7])),
+        functionals.WeightedNorm(),
+    ),
     "white noise": lambda: (
         models.WhiteNoise(),
         signal,
@@ -82,6 +92,26 @@ def sequence_kernels(a):
             for prior in [*sieves, priors.Histogram(4, a), priors.Brownian(4)]
         ],
     ]
+
+
+def map_kernels(a):
+    truth = truths.TanhMap(a, bound=1.0)
+    return [
+        truth.stationary().density(jnp.array([0.0, 2.0])),
+        truth.true_value(functionals.WeightedNorm("truth", truth))[0],
+        functionals.WeightedNorm()(truth.project(core.Bins(20, 4.0))),
+        theory.envelope_distance(truth, step_map(a), 2.0),
+    ]
+
+
+def step_conditions(a):
+    prior, truth = priors.Steps(4, 2.0, 3.0), truths.SineMap(a, bound=1.0)
+    return theory.step_conditions(prior, truth, functionals.WeightedNorm(), N)
+
+
+def chain_statistic(a):
+    chain = truths.SineMap(a, bound=1.0).experiment(20, ()).simulate(jax.random.key(KEY))
+    return models.Autoregression().reduce(chain, core.Bins(3, 2.0))
 
 
 def simulated_kernels(a):
@@ -147,6 +177,10 @@ def size_posterior(a):
 KERNELS = {
     "white noise": (expansion_kernels("white noise"), True, 1e-3),
     "density": (expansion_kernels("density"), True, 1e-3),
+    "autoregression": (expansion_kernels("autoregression"), True, 1e-3),
+    "maps": (map_kernels, True, 1e-3),
+    "step conditions": (step_conditions, False, None),
+    "chains": (chain_statistic, False, None),
     "density functionals": (density_kernels, True, 1e-4),
     "sequences": (sequence_kernels, True, 1e-4),
     "simulated": (simulated_kernels, False, 0.05),
