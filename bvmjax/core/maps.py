@@ -19,7 +19,7 @@ from bvmjax.numerics.special import normal_tail
 
 LARGEST_BOUND = 50.0
 _PROJECTION_POINTS, _PANEL_NODES = 4096, 4
-_STEP_DIGITS = 9
+DIGITS = 13
 
 
 def check_bound(bound: float) -> None:
@@ -61,16 +61,23 @@ def as_bins(size: int | None) -> Bins:
 
 
 class AbstractMap(AbstractParameter):
-    """The f of Y' = f(Y) + e, which is nowhere larger in size than `bound`."""
+    """The f of Y' = f(Y) + e, which is nowhere larger in size than `bound`.
 
-    # To a type checker it would be a first argument of every map.
+    Its stationary law is computed to about `digits` digits.
+    """
+
+    # To a type checker they would be the first arguments of every map.
     if TYPE_CHECKING:
 
         @property
         def bound(self) -> float: ...
 
+        @property
+        def digits(self) -> int: ...
+
     else:
         bound: eqx.AbstractVar[float]
+        digits: eqx.AbstractVar[int]
 
     @abc.abstractmethod
     def __call__(self, y: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -80,11 +87,6 @@ class AbstractMap(AbstractParameter):
     def transitions(self, centres: Float[Array, " count"]) -> tuple[Array, Array]:
         """Values of f, and for each centre their weights in expectations of f(centre + e)."""
 
-    @property
-    def digits(self) -> int:
-        """About how many the stationary law is computed to."""
-        return _STEP_DIGITS
-
     def integrate(self, integrand: Callable[[Array], Array], law: NormalMixture) -> Scalar:
         """The integral of integrand(f(y)) under a law of y, such as a stationary one."""
         values, masses = self.transitions(law.centres)
@@ -92,12 +94,20 @@ class AbstractMap(AbstractParameter):
 
     def stationary(self) -> NormalMixture:
         """q_f, whose centres and weights stand for the law of f(Y). It is differentiable in f."""
-        count = markov.node_count(self.bound, self.digits)
-        centres = jnp.asarray(markov.chebyshev_nodes(self.bound, count), float)
-        values, masses = self.transitions(centres)
-        shares = markov.node_shares(values, self.bound, count)
-        matrix = jnp.dot(masses, shares, precision="highest")
+        centres, matrix = self.on_nodes()
         return NormalMixture(centres, markov.stationary_weights(matrix))
+
+    @property
+    def nodes(self) -> int:
+        """How many stand for the values of f."""
+        return markov.node_count(self.bound, self.digits)
+
+    def on_nodes(self) -> tuple[Float[Array, " nodes"], Float[Array, "nodes nodes *draws"]]:
+        """The nodes, and the transition matrix of f(Y) among them."""
+        centres = jnp.asarray(markov.chebyshev_nodes(self.bound, self.nodes), float)
+        values, masses = self.transitions(centres)
+        shares = markov.node_shares(values, self.bound, self.nodes)
+        return centres, jnp.tensordot(masses, shares, 1, precision="highest")
 
     def project(self, size: int | None, bins: Scalar | None = None) -> "StepMap":
         """The projection in L^2(q_f): the average of f over each bin. `bins` is as in `StepMap`."""
@@ -123,9 +133,10 @@ class StepMap(AbstractMap):
     """
 
     heights: Float[Array, " size"]
-    half_width: float = eqx.field(static=True)
-    bound: float = eqx.field(static=True)
+    half_width: float = eqx.field(static=True, converter=float)
+    bound: float = eqx.field(static=True, converter=float)
     bins: Scalar | None = None
+    digits: int = eqx.field(static=True, default=DIGITS, kw_only=True)
 
     def __check_init__(self) -> None:
         check_bound(self.bound)
@@ -153,7 +164,8 @@ class StepMap(AbstractMap):
 
     def _values(self) -> Array:
         used = jnp.arange(len(self.heights), dtype=self.heights.dtype) < self.size
-        return jnp.pad(jnp.where(used, self.heights, 0.0), (1, 0))
+        values = jnp.where(jnp.expand_dims(used, range(1, self.heights.ndim)), self.heights, 0.0)
+        return jnp.concatenate([jnp.zeros_like(values[:1]), values])
 
     def transitions(self, centres: Float[Array, " count"]) -> tuple[Array, Array]:
         inside = markov.normal_masses(centres, self.edges)
@@ -162,7 +174,7 @@ class StepMap(AbstractMap):
 
     def stationary(self) -> NormalMixture:
         """With fewer bins than nodes, the bins themselves are the states."""
-        if len(self.heights) >= markov.node_count(self.bound, self.digits):
+        if len(self.heights) >= self.nodes:
             return super().stationary()
         values, masses = self.transitions(self._values())
         # The state that is cut out last must be one that the chain can reach.

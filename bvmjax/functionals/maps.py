@@ -1,15 +1,19 @@
 """Functionals of an autoregression's map (Castillo and Rousseau, section 5)."""
 
+import dataclasses
+import math
 from typing import final
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from bvmjax.core import AbstractFunctional, AbstractMap, Scalar, StepMap, WeightedSquares
+from bvmjax.core.maps import DIGITS
 from bvmjax.numerics.checks import require
-from bvmjax.numerics.markov import NormalMixture
+from bvmjax.numerics.markov import NormalMixture, stationary_means
 
 DRAWS_AT_ONCE = 32
 
@@ -19,13 +23,29 @@ def _stationary_square(parameter: AbstractMap) -> Scalar:
     return jnp.sum(law.weights * law.centres**2)
 
 
+def digits_for(n: float, bound: float, value: float) -> int:
+    """So many that the error is about a thousandth of the posterior sd at a norm of this value.
+
+    The error comes from bins with no visit, whose heights reach the bound.
+    """
+    sd = math.sqrt(4 * abs(value) / n + 1 / n**2)
+    return int(np.clip(math.ceil(math.log10(bound**2 / sd) + 1.3), 4, DIGITS))
+
+
 @final
 class WeightedNorm(AbstractFunctional[AbstractMap]):
-    """The integral of f^2 q_f for the weight "stationary", or of f^2 q_truth for "truth"."""
+    """The integral of f^2 q_f for the weight "stationary", or of f^2 q_truth for "truth".
+
+    The q_f of a sampler's draws is computed to about `digits` digits.
+    """
 
     law: NormalMixture | None
+    digits: int = eqx.field(static=True)
 
-    def __init__(self, weight: str = "stationary", truth: AbstractMap | None = None) -> None:
+    def __init__(
+        self, weight: str = "stationary", truth: AbstractMap | None = None, digits: int = DIGITS
+    ) -> None:
+        self.digits = digits
         require(weight in ("stationary", "truth"), 'weight must be "stationary" or "truth"')
         if weight == "truth" and not isinstance(truth, AbstractMap):
             raise ValueError('the weight "truth" needs a truth that is a map')
@@ -45,7 +65,7 @@ class WeightedNorm(AbstractFunctional[AbstractMap]):
         if not isinstance(template, StepMap):
             return self
         if self.law is None:
-            return _StationaryNormOnBins(template.bins)
+            return _StationaryNormOnBins(template.bins, self.digits)
         return WeightedSquares(self.law.masses(template.edges))
 
 
@@ -54,12 +74,23 @@ class _StationaryNormOnBins(AbstractFunctional[StepMap]):
     """Draws with the same bins share the normal masses of those bins."""
 
     bins: Scalar | None
+    digits: int = eqx.field(static=True)
 
     def __call__(self, parameter: StepMap) -> Scalar:
         return _stationary_square(parameter)
 
     def over_draws(self, parameters: StepMap) -> Float[Array, " draws"]:
-        def one(heights: Array) -> Scalar:
-            return self(StepMap(heights, parameters.half_width, parameters.bound, self.bins))
+        def of_block(heights: Array) -> Array:
+            block = dataclasses.replace(
+                parameters, heights=heights, bins=self.bins, digits=self.digits
+            )
+            if block.nodes > 2 * size:
+                each = jax.vmap(lambda x: self(dataclasses.replace(block, heights=x)), 1)
+                return each(heights)
+            centres, matrices = block.on_nodes()
+            return stationary_means(matrices, centres**2)
 
-        return jax.lax.map(one, parameters.heights.T, batch_size=DRAWS_AT_ONCE)
+        size, draws = parameters.heights.shape
+        padded = jnp.pad(parameters.heights, ((0, 0), (0, -draws % DRAWS_AT_ONCE)))
+        blocks = padded.reshape(size, -1, DRAWS_AT_ONCE).swapaxes(0, 1)
+        return jax.lax.map(of_block, blocks).ravel()[:draws]

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from bvmjax.numerics.checks import require_float64
 from bvmjax.numerics.cumulants import ORDER, cumulants_from_rule
 from bvmjax.numerics.quadrature import legendre_rule
-from bvmjax.numerics.special import log, log_mills_ratio, normal_tail, polynomial
+from bvmjax.numerics.special import log, log1p, log_mills_ratio, normal_tail, polynomial
 from bvmjax.numerics.variates import normal_from_words, open_uniform, uniform_from_words, word_pairs
 
 LEGENDRE_NODES = 32
@@ -92,7 +92,7 @@ class _InverseCdf(NamedTuple):
     def __call__(self, uniform: Array) -> Array:
         score = -ndtri(self.beyond_right + (1 - uniform) * self.mass)
         # Far out, or over a short stretch, the hazard is linear to 1e-8: solve a quadratic.
-        integral = -jnp.log1p(-uniform * self.share_of_tail)
+        integral = -log1p(-uniform * self.share_of_tail)
         root = 2 * integral / (self.hazard + jnp.sqrt(self.hazard**2 + 2 * self.slope * integral))
         offset = jnp.where(self.by_hazard, root, score) + self.shift
         return jnp.clip(self.mode + self.step * offset, self.lower, self.upper)

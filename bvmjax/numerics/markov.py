@@ -21,9 +21,9 @@ from bvmjax.numerics.variates import open_uniform
 REACH = 9.0
 
 
-def node_count(bound: float, digits: int) -> int:
+def node_count(bound: float, digits: float) -> int:
     """Enough nodes for about this many digits. The count is even, so that 0 is no node."""
-    return 2 * math.ceil((0.8 * digits + 1.5 * math.sqrt(digits) * bound) / 2)
+    return 2 * math.ceil((digits / 2 + bound * math.sqrt(2 * math.log(10) * digits)) / 2)
 
 
 def chebyshev_nodes(bound: float, count: int) -> np.ndarray:
@@ -31,12 +31,18 @@ def chebyshev_nodes(bound: float, count: int) -> np.ndarray:
     return bound * np.cos(np.pi * (np.arange(count) + 0.5) / count)
 
 
-def node_shares(values: Float[Array, " size"], bound: float, count: int) -> Array:
-    """For each value, the weights that interpolate to it from the nodes. NaN beyond the bound."""
+def node_shares(values: Float[Array, "size *draws"], bound: float, count: int) -> Array:
+    """The weights, on a second axis, that interpolate to each value. NaN beyond the bound."""
     places = np.arange(count)
-    signs = jnp.asarray((-1.0) ** places * np.sin(np.pi * (places + 0.5) / count), values.dtype)
-    gaps = values[:, None] - jnp.asarray(chebyshev_nodes(bound, count), values.dtype)[None]
-    terms = signs[None] / jnp.where(gaps == 0, 1e-20, gaps)
+    signs, nodes = (
+        jnp.expand_dims(jnp.asarray(each, values.dtype), (0, *range(2, values.ndim + 1)))
+        for each in (
+            (-1.0) ** places * np.sin(np.pi * (places + 0.5) / count),
+            chebyshev_nodes(bound, count),
+        )
+    )
+    gaps = values[:, None] - nodes
+    terms = signs / jnp.where(gaps == 0, 1e-20, gaps)
     scale = jnp.where(jnp.abs(values) <= bound * (1 + 1e-6), 1 / terms.sum(axis=1), jnp.nan)
     return terms * scale[:, None]
 
@@ -70,6 +76,29 @@ def stationary_weights(matrix: Float[Array, "count count"]) -> Float[Array, " co
     _, entering = jax.lax.scan(cut, matrix, places[1:], reverse=True)
     weights, _ = jax.lax.scan(restore, jnp.ones(count, matrix.dtype), (places[1:], entering))
     return weights / weights.sum()
+
+
+def stationary_means(
+    matrices: Float[Array, "count count draws"], rewards: Float[Array, " count"]
+) -> Float[Array, " draws"]:
+    """The stationary mean of the rewards alone, for many chains at a fraction of the cost.
+
+    A state that is cut out passes its reward and its time on to those that lead to it.
+    """
+    count, _, draws = matrices.shape
+    gains = jnp.stack([rewards, jnp.ones_like(rewards)], axis=1)
+    rest = jnp.concatenate([jnp.broadcast_to(gains[..., None], (count, 2, draws)), matrices], 1)
+
+    def cut(done: Array, rest: Array) -> Array:
+        state = len(rest) - 1 - done
+        entering = rest[:, 2 + state] / (1 - rest[state, 2 + state])[None]
+        return rest + entering[:, None] * rest[state][None]
+
+    # Shrinking the matrices at every step would save less than the loop's speed does.
+    while len(rest) > 1:
+        steps = min(max(count // 4, 4), len(rest) - 1)
+        rest = jax.lax.fori_loop(0, steps, cut, rest)[:-steps, :-steps]
+    return rest[0, 0] / rest[0, 1]
 
 
 @final

@@ -123,7 +123,7 @@ class Steps(AbstractSteps, AbstractConjugatePrior[StepMap, GaussianCoordinates])
     quadrature_nodes: ClassVar[int] = LEGENDRE_NODES
 
     def __init__(self, size: int, bound: float, half_width: float) -> None:
-        self.bins, self.bound, self.half_width = int(size), bound, half_width
+        self.bins, self.bound, self.half_width = int(size), float(bound), float(half_width)
 
     def log_height_density(self, heights: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
         return jnp.zeros_like(heights)
@@ -146,7 +146,7 @@ class GeneralSteps(AbstractSteps):
     def __init__(
         self, size: int, bound: float, half_width: float, height_density: Callable[[Array], Array]
     ) -> None:
-        self.bins, self.bound, self.half_width = int(size), bound, half_width
+        self.bins, self.bound, self.half_width = int(size), float(bound), float(half_width)
         self.height_density = height_density
 
     def __check_init__(self) -> None:
@@ -173,8 +173,8 @@ class StepFamily(AbstractFamily[StepMap, GaussianCoordinates]):
     """`Steps` of every size."""
 
     quadrature_nodes: ClassVar[int] = LEGENDRE_NODES
-    bound: float = eqx.field(static=True)
-    half_width: float = eqx.field(static=True)
+    bound: float = eqx.field(static=True, converter=float)
+    half_width: float = eqx.field(static=True, converter=float)
 
     def check(self, size: int) -> None:
         _check(size, self.bound, self.half_width)

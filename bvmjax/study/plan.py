@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bvmjax.core import AbstractExperiment, AbstractGeometry, AbstractPrior
+from bvmjax.functionals.maps import WeightedNorm, digits_for
 from bvmjax.models import Density, WhiteNoise
 from bvmjax.priors import RandomSize
 from bvmjax.priors.covariances import Covariance
@@ -19,7 +20,7 @@ from bvmjax.study.examiner import Examiner
 from bvmjax.study.fits import fits_for
 from bvmjax.study.parts import Parts
 from bvmjax.study.prior_builder import PriorBuilder
-from bvmjax.study.replicate import Cell, FixedTruth
+from bvmjax.study.replicate import Cell, FixedTruth, height_bound
 from bvmjax.study.size_range import LikelySizes, likely_sizes
 from bvmjax.study.spec import Method, Study, check_sampler
 from bvmjax.study.user_code import blamed
@@ -140,13 +141,16 @@ class _Planner:
                 experiment = self.parts.truth.experiment(n, sizes)
         return [self._with_theory(self._task(name, n, p, experiment)) for name, p in priors.items()]
 
-    def _functionals(self, n: int, bins: int) -> dict[str, Any]:
+    def _functionals(self, n: int, prior: AbstractPrior, bins: int) -> dict[str, Any]:
         names, built = self.study.functionals, self.parts.functionals
         functionals: dict[str, Any] = dict(zip(names, built, strict=True))
-        for name, entry in self.study.functionals.items():
+        for (name, entry), value in zip(names.items(), self.parts.true_values, strict=True):
             if entry.kind == "integral" and "nodes" not in entry.parameters:
                 with located(f"functionals.{name}"):
                     functionals[name] = vetting.with_enough_nodes(functionals[name], bins, n)
+            if entry.kind == "weighted_norm" and functionals[name].needs_draws:
+                digits = digits_for(n, height_bound(prior), 0 if self.study.calibrate else value)
+                functionals[name] = WeightedNorm(digits=digits)
         return functionals
 
     def _likely(self, prior: AbstractPrior, n: int) -> LikelySizes | None:
@@ -162,7 +166,9 @@ class _Planner:
     ) -> Task:
         study, parts, method = self.study, self.parts, self.study.methods[name]
         likely = self._likely(prior, n)
-        functionals = self._functionals(n, int(likely.sizes[0]) if likely else prior.sizes[0])
+        functionals = self._functionals(
+            n, prior, int(likely.sizes[0]) if likely else prior.sizes[0]
+        )
         structure, numbers = method.prior.structure, 0
         analytic = not any(each.needs_draws for each in functionals.values())
         if study.has_user_objects:

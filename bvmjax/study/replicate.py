@@ -17,6 +17,7 @@ from bvmjax.core import (
     Scalar,
     credible_interval,
 )
+from bvmjax.core.maps import DIGITS, LARGEST_BOUND
 from bvmjax.functionals.maps import DRAWS_AT_ONCE
 from bvmjax.models import Autoregression, WhiteNoise
 from bvmjax.models.autoregression import BLOCK
@@ -33,6 +34,11 @@ class FixedTruth(eqx.Module):
 
     experiment: AbstractExperiment
     true_values: Float[Array, " functionals"]
+
+
+def height_bound(prior: AbstractPrior) -> float:
+    """That of a step prior, or the largest there is."""
+    return getattr(getattr(prior, "family", prior), "bound", LARGEST_BOUND)
 
 
 class Simulated(NamedTuple):
@@ -88,8 +94,8 @@ class Cell(eqx.Module):
     def _chain_and_stationary_laws(self, sampler: AbstractSampler) -> tuple[int, float]:
         """The bytes and nanoseconds of an autoregression's own work."""
         size, draws = self.prior.sizes[-1], getattr(sampler, "draws", 0)
-        bound = getattr(getattr(self.prior, "family", self.prior), "bound", 10.0)
-        states = min(node_count(bound, 9), size + 1)
+        digits = min(getattr(functional, "digits", DIGITS) for functional in self.functionals)
+        states = min(node_count(height_bound(self.prior), digits), 2 * size)
         at_once = DRAWS_AT_ONCE * (1 + 3 * isinstance(sampler, AbstractChain)) * (draws > 0)
         return (
             100 * BLOCK + 24 * at_once * states * (size + 2 * states),

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy import integrate, special, stats
 
 from bvmjax import core, functionals, models, numerics, priors, samplers, theory, truths
+from bvmjax.functionals.maps import digits_for
 from bvmjax.models.partitions import cell_of, common_edges
 from tests.checks import agrees, close, follows, mean_agrees
 
@@ -76,6 +77,31 @@ def test_the_stationary_law_of_a_step_function_is_that_of_its_finite_chain(seed,
     assert stationary_norm(core.StepMap(padded, 3.0, bound, jnp.array(size, float))) == close(
         weights @ centres**2, rel=1e-7
     )
+
+
+@pytest.mark.parametrize(
+    ("scale", "n", "size", "bound"),
+    [
+        (1.5, 10**4, 32, 3),
+        (0, 10**4, 32, 8),
+        (0, 10**6, 100, 3),
+        (2.9, 100, 12, 3),
+        (2, 10**5, 3, 20),
+    ],
+)
+def test_the_digits_that_a_study_takes_leave_a_negligible_error(scale, n, size, bound):
+    truth, prior = truths.TanhMap(scale), priors.Steps(size, bound, 2 * np.log(n) ** 0.5)
+    norm = functionals.WeightedNorm(digits=digits_for(n, bound, stationary_norm(truth)))
+    experiment = truth.experiment(n, ())
+
+    @jax.jit
+    def both(key):
+        draws = prior.update(MODEL.reduce(experiment.simulate(key), prior.size)).sample(key, 70)
+        exact = jax.vmap(lambda h: stationary_norm(core.StepMap(h, prior.half_width, 50)), 1)
+        return norm.restrict(prior.sample(key)).over_draws(draws), exact(draws.heights)
+
+    fast, exact = both(jax.random.key(0))
+    assert np.abs(fast - exact).max() < 0.003 * exact.std()
 
 
 def test_bins_that_the_chain_cannot_leave_or_reach_do_not_spoil_its_law():
