@@ -34,7 +34,8 @@ def command_overhead(name: str, replications: int) -> dict[str, Any]:
 def compiled_overhead(name: str, study: Study, replications: int) -> dict[str, Any]:
     """The same once compiled."""
     on, off = (
-        measure(study | changes, replications, 5)["seconds"] for changes in ({}, tomllib.loads(OFF))
+        measure(study | changes, replications, REPEATS)["seconds"]
+        for changes in ({}, tomllib.loads(OFF))
     )
     print(
         f"{name}, {replications} replications: {on:.3f} s against {off:.3f} s, {on / off - 1:+.0%}"

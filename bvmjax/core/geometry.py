@@ -29,6 +29,11 @@ _LARGEST_MATRIX = 512
 _SIMULATED_NUMBERS, _DATA_SET_RANGE = 2**20, (2, 2**15)
 
 
+def least_mass(dtype: Any) -> float:
+    """What an empty bin gets, where it would divide 0 by 0. So little changes no sum."""
+    return float(jnp.finfo(dtype).tiny) ** (1 / 3)
+
+
 def coordinates(parameter: Any) -> Direction:
     """eta as a vector."""
     if isinstance(parameter, StepDensity):

@@ -23,13 +23,16 @@ def _stationary_square(parameter: AbstractMap) -> Scalar:
     return jnp.sum(law.weights * law.centres**2)
 
 
-def digits_for(n: float, bound: float, value: float) -> int:
+def digits_for(n: float, bound: float, value: float, mixing_time: float = 1.0) -> int:
     """So many that the error is about a thousandth of the posterior sd at a norm of this value.
 
-    The error comes from bins with no visit, whose heights reach the bound.
+    The error comes from bins with no visit, whose heights reach the bound. Slow mixing
+    magnifies it.
     """
     sd = math.sqrt(4 * abs(value) / n + 1 / n**2)
-    return int(np.clip(math.ceil(math.log10(bound**2 / sd) + 1.3), 4, DIGITS))
+    return int(
+        np.clip(math.ceil(math.log10(bound**2 * max(1, mixing_time / 100) / sd) + 1.3), 4, DIGITS)
+    )
 
 
 @final

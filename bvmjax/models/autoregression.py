@@ -23,6 +23,7 @@ from bvmjax.core import (
     Scalar,
     StepMap,
 )
+from bvmjax.core.geometry import least_mass
 from bvmjax.core.maps import as_bins
 from bvmjax.models.partitions import bin_totals, cell_of, common_edges
 from bvmjax.numerics import standard_normal
@@ -170,5 +171,4 @@ class Autoregression(AbstractModel[StepMap, AbstractSeries, GaussianCoordinates]
         centre = parameter.project(size)
         # Far in a tail a mass is rounding. It may have either sign, and it changes no sum.
         masses = jnp.abs(centre.stationary().masses(centre.edges))
-        least = jnp.finfo(masses.dtype).tiny ** (1 / 3)
-        return DiagonalGeometry(self, centre, n, masses.clip(min=least))
+        return DiagonalGeometry(self, centre, n, masses.clip(min=least_mass(masses.dtype)))

@@ -17,6 +17,7 @@ from bvmjax.core import (
     Scalar,
     StepDensity,
 )
+from bvmjax.core.geometry import least_mass
 from bvmjax.models.partitions import bin_totals, common_edges
 from bvmjax.numerics.checks import is_known, require_digits
 from bvmjax.numerics.counts import LARGE_MEAN, large_multinomial, multinomial
@@ -104,6 +105,5 @@ class Density(AbstractModel[StepDensity, BinnedSample, Counts]):
         self, parameter: AbstractDensity, n: Real, size: int | None = None
     ) -> DensityGeometry:
         centre = parameter.project(size)
-        # An empty bin would divide 0 by 0. So little mass changes no sum.
-        least = jnp.finfo(centre.weights.dtype).tiny ** (1 / 3)
-        return DensityGeometry(self, StepDensity(centre.weights.clip(min=least), centre.bins), n)
+        weights = centre.weights.clip(min=least_mass(centre.weights.dtype))
+        return DensityGeometry(self, StepDensity(weights, centre.bins), n)

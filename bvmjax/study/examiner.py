@@ -22,12 +22,12 @@ from bvmjax.priors import RandomSize
 from bvmjax.samplers import Inference, mixtures
 from bvmjax.samplers.interface import conjugate
 from bvmjax.study.device import Device
-from bvmjax.study.estimators import AbstractEstimator
 from bvmjax.study.layout import THEORY_COLUMNS
-from bvmjax.study.rulers import AbstractRuler
+from bvmjax.study.limits.estimators import AbstractEstimator
+from bvmjax.study.limits.rulers import AbstractRuler
 from bvmjax.theory import limit
 
-_TABLES_AT_ONCE, _FLOOR_DRAWS = 64, 1000
+_TABLES_AT_ONCE, _FLOOR_DRAWS = 128, 1000
 _COMPILING = threading.Lock()
 
 
@@ -59,6 +59,8 @@ def _perfect_tables() -> np.ndarray:
 @functools.lru_cache(maxsize=256)
 def lipschitz_floor(variance: float) -> float:
     """The mean distance of draws of the limit itself, times the root of their number."""
+    if variance == 0:
+        return 0.0
     tables = (_perfect_tables() * [[variance**0.5], [1]]).astype(np.float32)
     return _distances(tables, np.full(len(tables), variance))[1].mean() * _FLOOR_DRAWS**0.5
 

@@ -16,8 +16,8 @@ from bvmjax.priors.steps import AbstractSteps
 from bvmjax.study import mappings, shortfall
 from bvmjax.study.concentration import Process
 from bvmjax.study.device import Device, numerical_settings
-from bvmjax.study.efficiency import DensityEfficiency
 from bvmjax.study.forecast import forecast
+from bvmjax.study.limits import DensityEfficiency
 from bvmjax.study.plan import Plan, Task, plan
 from bvmjax.study.resolutions import USUAL
 from bvmjax.study.spec import StudySource, load_study, located_in

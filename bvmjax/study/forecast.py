@@ -17,6 +17,8 @@ from bvmjax.study.plan import Task
 from bvmjax.study.user_code import blamed
 from bvmjax.theory.prediction import predict_each
 
+_MIXING_TIMES = 30
+
 
 def _predictions(geometry: Any, prior: Any, functionals: list, true_values: Array) -> Array:
     return jnp.array(predict_each(geometry, prior, functionals, list(true_values)))
@@ -46,6 +48,8 @@ def _at_sizes(
 def _predicted(task: Task, parts: Parts) -> tuple[np.ndarray, np.ndarray]:
     """The weights of the likely sizes, and a `Prediction` for each size and functional."""
     cell, targets = task.cell, (task.cell.functionals, parts.true_values)
+    if task.n < _MIXING_TIMES * (parts.resolutions.mixing_time - 1):
+        raise StudyError("the chain is too short to visit its stationary law")
     if task.geometry is not None:
         return np.ones(1), _in_geometry(task.geometry, cell.prior, *targets)
     setting = (cell.model, parts.resolutions.parameter, cell.n, cell.prior)

@@ -21,6 +21,7 @@ from bvmjax.study.resolutions import Resolutions, extrapolate
 from bvmjax.study.spec import Study
 from bvmjax.study.user_code import UserCode, blamed
 
+_LONGEST_MIXING = 1e8
 _PARAMETERS = {
     models.WhiteNoise: core.AbstractSequence,
     models.Density: core.AbstractDensity,
@@ -100,6 +101,11 @@ class Parts:
         with located("truth"):
             self.truth = self._truth(study.truth)
         self.resolutions = Resolutions(getattr(self.truth, "parameter", None))
+        if self.resolutions.mixing_time > _LONGEST_MIXING:
+            raise StudyError(
+                "truth: its chain stays in one region for more than 1e8 steps, so its stationary"
+                " law cannot be computed; make the map smaller"
+            )
         self.functionals, values = [], []
         for name, entry in study.functionals.items():
             with located(f"functionals.{name}"):

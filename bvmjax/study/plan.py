@@ -14,10 +14,10 @@ from bvmjax.priors.covariances import Covariance
 from bvmjax.samplers import AbstractSampler, Analytic, Exact, Hmc, Independence, Nuts, restrict
 from bvmjax.study import mappings, vetting
 from bvmjax.study.device import Device, host_memory
-from bvmjax.study.efficiency import UnavailableError, efficiency
 from bvmjax.study.errors import StudyError, located
 from bvmjax.study.examiner import Examiner
 from bvmjax.study.fits import fits_for
+from bvmjax.study.limits import UnavailableError, efficiency
 from bvmjax.study.parts import Parts
 from bvmjax.study.prior_builder import PriorBuilder
 from bvmjax.study.replicate import Cell, FixedTruth, height_bound
@@ -149,7 +149,10 @@ class _Planner:
                 with located(f"functionals.{name}"):
                     functionals[name] = vetting.with_enough_nodes(functionals[name], bins, n)
             if entry.kind == "weighted_norm" and functionals[name].needs_draws:
-                digits = digits_for(n, height_bound(prior), 0 if self.study.calibrate else value)
+                truth = (
+                    (0.0,) if self.study.calibrate else (value, self.parts.resolutions.mixing_time)
+                )
+                digits = digits_for(n, height_bound(prior), *truth)
                 functionals[name] = WeightedNorm(digits=digits)
         return functionals
 

@@ -114,6 +114,14 @@ class Resolutions:
                 yield StepDensity(jnp.asarray(spread))
 
     @functools.cached_property
+    def mixing_time(self) -> float:
+        """Of a map: the steps in which its chain forgets. Other data are independent."""
+        if not isinstance(self.parameter, AbstractMap):
+            return 1.0
+        _, matrix = eqx.filter_jit(type(self.parameter).on_nodes)(self.parameter)
+        return 1 / max(1 - np.sort(np.abs(np.linalg.eigvals(matrix)))[-2], 1e-16)
+
+    @functools.cached_property
     def negative_entropy(self) -> float:
         """An upper bound on the integral of f log f, tight to the quadrature's error."""
         return float(_negative_entropy(self.parameter))

@@ -23,10 +23,10 @@ def predicted(record: dict[str, Any], level: float, interval: str) -> dict[str, 
     ).T
     biases = bias + np.outer([0, -1, 1], error)
     each = normal_theory.coverage(special, biases, posterior_sd, sampling_sd, level, interval)
-    coverage, *others = each @ weights
+    coverage, *others = each.clip(0, 1) @ weights
     withheld = ""
     if weights.size == 0:
-        withheld = "the theory has no prediction for this prior and functional"
+        withheld = "the theory has no prediction for this prior, functional and n"
     elif not np.isfinite(coverage) or not sampling_sd.all():
         withheld = "the posterior of this functional does not vary with the data"
     elif np.abs(others - coverage).max() > _MOST_NEXT_ORDER or (

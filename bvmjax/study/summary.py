@@ -63,7 +63,10 @@ def posterior_measures(rows: pa.Table) -> dict[str, Any]:
 def theory_measures(rows: pa.Table | None, forecast: dict[str, Any]) -> dict[str, Any]:
     """The distances from the limit and from the truth, over the examined replications."""
     variance = {"efficient_variance": np.float64(forecast.get("efficient_variance"))}
-    if rows is None or not (examined := ~np.isnan(rows["efficient_estimate"].to_numpy())).any():
+    if rows is None:
+        return variance
+    examined = ~np.isnan(_columns(rows, "efficient_estimate", "squared_error")).all(axis=0)
+    if not examined.any():
         return variance
     _, kolmogorov, lipschitz, squares, tail, bulk = (
         column[examined] for column in _columns(rows, *THEORY_INPUTS)

@@ -14,7 +14,7 @@ from bvmjax.normal_theory import kolmogorov_floor
 from bvmjax.numerics.checks import LARGEST_FLOAT32_N, is_known, require
 from bvmjax.numerics.special import normal_tail
 
-_POINTS, _LEVELS, _BISECTIONS = 64, 8, 8
+_POINTS, _LEVELS, _BISECTIONS = 64, 16, 8
 _REACH, _EVEN_STRETCH = 4.0, 3.0
 FLOOR_REPEATS = 512
 Grid = Float[Array, " points"]

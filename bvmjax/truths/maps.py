@@ -15,7 +15,7 @@ from bvmjax.core import AbstractFunctional, AbstractMap, AbstractTruth, Real, Sc
 from bvmjax.core.maps import LARGEST_BOUND, check_bound
 from bvmjax.models import Autoregression, ChainExperiment
 from bvmjax.numerics.checks import require
-from bvmjax.numerics.markov import REACH
+from bvmjax.numerics.markov import REACH, NormalMixture
 from bvmjax.numerics.quadrature import legendre_rule
 
 _PANELS_PER_UNIT = 8
@@ -48,6 +48,17 @@ class AbstractMapTruth(AbstractTruth, AbstractMap):
         y = jax.lax.optimization_barrier(y)
         widths = jnp.asarray(np.tile(weights, 2 * panels) / _PANELS_PER_UNIT)
         return self(y), widths[None] * jax.scipy.stats.norm.pdf(y[None] - centres[:, None])
+
+    def stationary(self) -> NormalMixture:
+        """NaN if the chain needs over about 1e9 steps to mix, as rounding then weighs its wells."""
+        law, (_, matrix) = super().stationary(), jax.lax.stop_gradient(self.on_nodes())
+
+        def square(_: Array, power: Array) -> Array:
+            power = jnp.dot(power, power, precision="highest")
+            return power / power.sum(axis=1, keepdims=True)
+
+        mixed = jnp.ptp(jax.lax.fori_loop(0, 32, square, matrix), axis=0).max() < 1e-3
+        return NormalMixture(law.centres, jnp.where(mixed, law.weights, jnp.nan))
 
     def experiment(self, n: int, sizes: Sequence[int]) -> ChainExperiment:
         return Autoregression().experiment(self, n, sizes)

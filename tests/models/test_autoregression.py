@@ -110,6 +110,12 @@ def test_bins_that_the_chain_cannot_leave_or_reach_do_not_spoil_its_law():
     assert np.isnan(norm(core.StepMap(jnp.full(40, 2.0), 5.0, 1.0)))
 
 
+def test_wells_keep_their_weights_until_rounding_would_decide_them():
+    halves = eqx.filter_jit(lambda f: f.stationary().masses(jnp.array([-50.0, 0.0, 50.0])))
+    np.testing.assert_allclose(halves(truths.TanhMap(5.5)), 0.5, rtol=1e-5)
+    assert np.isnan(halves(truths.TanhMap(8.0))).all()
+
+
 def test_the_stationary_density_has_its_derivative_in_f():
     def density(scale):
         return truths.TanhMap(scale, bound=2.0).stationary().density(jnp.array(0.99))

@@ -111,6 +111,7 @@ MISTAKES = [
         "not positive semidefinite",
     ),
     (autoregression(n=1), "methods.plain.prior: .*0 at n = 1"),
+    (autoregression(**truth("tanh_map", scale=6)), "truth: its chain stays in one region"),
     (autoregression(n=1e10), "truth: .*n must be at most 1e9"),
     (autoregression(**truth("tanh_map", scale=80)), "truth: scale must be at most 50"),
     (autoregression(**truth("python", target=lambda y: y)), "truth: .*at most 50 in size"),

@@ -44,6 +44,16 @@ def test_efficient_variances_are_the_reference_values_and_closed_forms():
     np.testing.assert_allclose(variances(white_noise(functionals=functionals)), expected, rtol=1e-4)
 
 
+def test_the_theory_holds_where_a_density_underflows_or_a_signal_has_no_norm():
+    root = {"root": {"kind": "square_root"}}
+    peak = density(truth={"kind": "sine_density", "amplitude": 300}, functionals=root)
+    assert variances(peak) == pytest.approx([(1 - special.i0e(150) ** 2 / special.i0e(300)) / 4])
+    line = {"line": {"kind": "linear_sequence", "decay": 1}}
+    wide = white_noise(truth={"kind": "power_sequence", "decay": 0.4}, functionals=line)
+    assert variances(wide) == pytest.approx([special.zeta(2)])
+    assert variances(density(truth={"kind": "linear_density", "slope": 0}))[0] < 1e-20
+
+
 @given(st.floats(-5, 5), st.floats(0.1, 3), st.floats(0.1, 0.95))
 def test_a_geometric_series_is_extrapolated_to_its_sum(limit, size, ratio):
     found, error = extrapolate([limit - size * ratio**rung for rung in range(4)])

@@ -1,0 +1,84 @@
+"""The efficient limit for a density."""
+
+from typing import Any
+
+import numpy as np
+from jaxtyping import Array
+
+from bvmjax import core, models
+from bvmjax.core.geometry import least_mass
+from bvmjax.models.partitions import common_edges
+from bvmjax.study.limits.estimators import (
+    CountEstimator,
+)
+from bvmjax.study.limits.rulers import BinRuler
+from bvmjax.study.limits.shared import AbstractLadderEfficiency, Limit, on_device, settled
+from bvmjax.study.parts import Parts
+from bvmjax.study.resolutions import cell_sums, running_sums
+
+# The skewness, and a third of the excess kurtosis, that psi_hat may lose to its normal part.
+_LOST_SKEWNESS = 0.02
+_MOST_PIECES = 2**12
+
+
+def _variance(masses: np.ndarray, values: np.ndarray, factor: int) -> np.ndarray:
+    """The variance of the values' averages over `factor` cells, whose masses are equal."""
+    averages = values.reshape(*values.shape[:-1], -1, factor).mean(axis=-1)
+    weights = masses.reshape(-1, factor).sum(axis=1)
+    return (averages - (averages @ weights)[..., None]) ** 2 @ weights
+
+
+class DensityEfficiency(AbstractLadderEfficiency):
+    """For a density."""
+
+    experiments = models.MultinomialExperiment
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self._estimators: dict[int, CountEstimator] = {}
+
+    def _expand(self, cells: int) -> tuple[np.ndarray, np.ndarray]:
+        """On these cells, the influence functions and last the centred log f0. Their variances."""
+        rungs = []
+        for rung, density in zip((8, 4, 2, 1), self.truth.ladder(cells), strict=True):
+            masses = np.asarray(density.weights).clip(min=least_mass(np.float64))
+            logs = np.log(masses)
+            functions = np.vstack([self._influences(density), logs - masses @ logs])
+            rungs.append(_variance(masses, functions, rung))
+        return functions, np.array(list(map(settled, np.transpose(rungs))))
+
+    def _limit(self, n: int, experiment: Any, prior: core.AbstractPrior) -> Limit:
+        masses = self.truth.resolving(experiment.sizes[-1])
+        functions, variances = self.expanded(masses.size)
+        running = [running_sums(masses), running_sums(masses * functions[-1])]
+        ruler = BinRuler(True, *on_device(running, variances[-1]))
+        if n not in self._estimators:
+            self._estimators[n] = self._estimator(n, experiment.sizes, experiment.probabilities)
+        return Limit(self._estimators[n], ruler, variances[:-1])
+
+    def _estimator(self, n: int, sizes: tuple[int, ...], probabilities: Array) -> CountEstimator:
+        """Cells are cut into pieces until what is left within them is as good as normal."""
+        masses = self.truth.resolving(sizes[-1])
+        influences, variances = (each[:-1] for each in self.expanded(masses.size))
+        edges, pieces = common_edges(sizes), 1
+        midpoints = (np.arange(masses.size) + 0.5) / masses.size
+        while True:
+            weights = cell_sums(masses, edges)[0].clip(min=1e-300)
+            means = np.vstack([cell_sums(masses * each, edges) for each in influences]) / weights
+            means = means.clip(influences.min(axis=1)[:, None], influences.max(axis=1)[:, None])
+            within = influences - means[:, np.searchsorted(edges, midpoints) - 1]
+            scaled = within / np.sqrt(n * variances + 1e-300)[:, None]
+            squares = scaled**2
+            skewness = n * np.abs((squares * scaled) @ masses) + n * squares**2 @ masses / 3
+            if not np.any(skewness > _LOST_SKEWNESS) or 2 * weights.size > _MOST_PIECES:
+                break
+            edges = np.interp(np.arange(2 * edges.size - 1) / 2, np.arange(edges.size), edges)
+            pieces *= 2
+
+        spreads = np.vstack([cell_sums(masses * each**2, edges) for each in within]) / weights
+        spreads = spreads.clip(0, np.max(within**2, axis=1)[:, None])
+        # What even the fine cells leave out is shared evenly.
+        spreads += (variances - (means**2 + spreads) @ weights).clip(min=0)[:, None]
+        shares = weights.reshape(-1, pieces)
+        exact = np.asarray(probabilities)[:, None] * shares / shares.sum(axis=1, keepdims=True)
+        return CountEstimator(*on_device(n, self.parts.true_values, exact, means, spreads))
