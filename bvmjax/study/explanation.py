@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bvmjax import models, priors, theory
+from bvmjax.core.geometry import least_mass
 from bvmjax.priors.sieves import AbstractSieve
 from bvmjax.priors.steps import AbstractSteps
 from bvmjax.study import mappings, shortfall
@@ -150,7 +151,7 @@ class _Conditions:
 
     def _process(self, task: Task) -> Numbers:
         process, masses = self._processes(task.method), self._parts.resolutions.at(USUAL)
-        rates = process.contraction(np.log(USUAL * masses.clip(min=1e-100)), task.n)
+        rates = process.contraction(np.log(USUAL * masses.clip(min=least_mass(np.float64))), task.n)
         yield "", rates | {"squared_rate": math.sqrt(task.n) * rates["epsilon"] ** 2}
         influences, _ = self._efficiency.expanded(USUAL)
         for name, influence in zip(self._names, influences, strict=False):

@@ -34,9 +34,9 @@ def _in_float64(tree: Any) -> Any:
     return jax.tree.map(lambda x: jnp.asarray(x, float) if eqx.is_inexact_array(x) else x, tree)
 
 
-def _takes(function: Callable, *arguments: Any, **keys: Any) -> bool:
+def _takes(function: Callable, /, **keys: Any) -> bool:
     try:
-        inspect.signature(function).bind(*arguments, **keys)
+        inspect.signature(function).bind(**keys)
     except TypeError:
         return False
     return True

@@ -22,7 +22,7 @@ from bvmjax.study.parts import Parts
 from bvmjax.study.prior_builder import PriorBuilder
 from bvmjax.study.replicate import Cell, FixedTruth, height_bound
 from bvmjax.study.size_range import LikelySizes, likely_sizes
-from bvmjax.study.spec import Method, Study, check_sampler
+from bvmjax.study.spec import Study, check_sampler
 from bvmjax.study.user_code import blamed
 
 # No route needs less for a coefficient or bin; checked before any array of that size exists.
@@ -70,19 +70,6 @@ class Plan(NamedTuple):
     """Of each method with a Gaussian process."""
 
 
-def _routes(
-    method: Method, draws: int, structure: str, analytic: bool
-) -> tuple[AbstractSampler, ...]:
-    chains = (Independence, Hmc, Nuts)
-    if method.sampler != "auto":
-        kinds = [kind for kind in (Analytic, Exact, *chains) if kind.name == method.sampler]
-    elif structure in ("conjugate", "random"):
-        kinds = [Analytic, Exact] if analytic else [Exact]
-    else:
-        kinds = list(chains)
-    return tuple(Analytic() if kind is Analytic else kind(draws) for kind in kinds)
-
-
 def _check_memory(needed: int, available: int, what: str, mend: str) -> None:
     if needed > available:
         raise StudyError(
@@ -125,6 +112,19 @@ class _Planner:
         what = f"one replication with size {size:,} at n = {n}"
         _check_memory(needed, self.device.memory, what, "lower n, the prior's size or the draws")
 
+    def _routes(self, name: str, structure: str, analytic: bool) -> tuple[AbstractSampler, ...]:
+        sampler, chains = self.study.methods[name].sampler, (Independence, Hmc, Nuts)
+        if sampler != "auto":
+            kinds = [kind for kind in (Analytic, Exact, *chains) if kind.name == sampler]
+        elif structure in ("conjugate", "random"):
+            kinds = [Analytic, Exact] if analytic else [Exact]
+        else:
+            kinds = list(chains)
+        with located("draws"):
+            return tuple(
+                Analytic() if kind is Analytic else kind(self.study.draws) for kind in kinds
+            )
+
     def tasks_at(self, n: int) -> list[Task]:
         mappings.release_if_crowded()
         priors = {}
@@ -133,7 +133,12 @@ class _Planner:
             with located(f"methods.{name}.prior"):
                 self._check_fits(_LEAST_BYTES_PER_COORDINATE * size, size, n)
                 with blamed("cannot be made", passing=ValueError):
-                    priors[name] = self.priors(name, n)
+                    priors[name] = prior = self.priors(name, n)
+            if not self.study.has_user_objects:
+                # Before the data's cells are integrated, which for so many would take long.
+                for route in self._routes(name, method.prior.structure, analytic=True):
+                    with located(f"methods.{name}.prior"):
+                        self._check_fits(route.cost(prior, 1).bytes, prior.sizes[-1], n)
         experiment = None
         if not self.study.calibrate or self.study.has_user_objects:
             sizes = [size for prior in priors.values() for size in prior.sizes]
@@ -207,8 +212,7 @@ class _Planner:
             method.interval,
             numbers,
         )
-        with located("draws"):
-            task = Task(name, n, cell, _routes(method, study.draws, structure, analytic), likely)
+        task = Task(name, n, cell, self._routes(name, structure, analytic), likely)
         with located(f"methods.{name}.prior"):
             self._check_fits(task.bytes, prior.sizes[-1], n)
         return task

@@ -51,7 +51,7 @@ def test_the_theory_holds_where_a_density_underflows_or_a_signal_has_no_norm():
     line = {"line": {"kind": "linear_sequence", "decay": 1}}
     wide = white_noise(truth={"kind": "power_sequence", "decay": 0.4}, functionals=line)
     assert variances(wide) == pytest.approx([special.zeta(2)])
-    assert variances(density(truth={"kind": "linear_density", "slope": 0}))[0] < 1e-20
+    assert variances(density(truth={"kind": "linear_density", "slope": 0}))[0] < 1e-18
 
 
 @given(st.floats(-5, 5), st.floats(0.1, 3), st.floats(0.1, 0.95))

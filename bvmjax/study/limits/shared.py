@@ -22,7 +22,7 @@ from bvmjax.study.resolutions import extrapolate
 from bvmjax.study.user_code import blamed
 from bvmjax.theory import expand
 
-_VARIANCE_TOLERANCE, _ROUNDING = 0.01, 1e-20
+_VARIANCE_TOLERANCE, _ROUNDING = 0.01, 1e-18
 
 
 class UnavailableError(StudyError):
