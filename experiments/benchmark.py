@@ -86,10 +86,10 @@ WORKLOADS = [
     _random_bins("B, Poisson bins", 10_000, 1e6, np.arange(1, 51)),
     _random_bins("B at n = 1e9, Poisson bins", 1000, 1e9, np.arange(1, 301)),
     _random_bins("B at n = 1e12, dyadic Poisson bins", 2000, 1e12, 2 ** np.arange(13)),
-    _random_steps("E", 1000, 5, 1e4, np.arange(15, 61)),
-    _random_steps("E, NumPy on nodes", 1000, None, 1e4, np.arange(15, 61), nodes=True),
-    _random_steps("E at n = 300", 1000, 2, 300, np.arange(2, 41)),
-    _random_steps("E at n = 1e6", 64, 2, 1e6, np.arange(90, 201)),
+    _random_steps("E", 3000, 5, 1e4, np.arange(15, 61)),
+    _random_steps("E, NumPy on nodes", 3000, None, 1e4, np.arange(15, 61), nodes=True),
+    _random_steps("E at n = 300", 3000, 2, 300, np.arange(2, 41)),
+    _random_steps("E at n = 1e6", 200, 2, 1e6, np.arange(90, 201)),
 ]
 # For workload C: each sampler's replications, and its target beside NumPyro as it comes.
 CHAINS = {"auto": (2000, 200), "hmc": (1000, None), "nuts": (500, 25)}

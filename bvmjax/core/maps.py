@@ -107,7 +107,7 @@ class AbstractMap(AbstractParameter):
         centres = jnp.asarray(markov.chebyshev_nodes(self.bound, self.nodes), float)
         values, masses = self.transitions(centres)
         shares = markov.node_shares(values, self.bound, self.nodes)
-        return centres, jnp.tensordot(masses, shares, 1, precision="highest")
+        return centres, jnp.tensordot(masses.astype(values.dtype), shares, 1, precision="highest")
 
     def project(self, size: int | None, bins: Scalar | None = None) -> "StepMap":
         """The projection in L^2(q_f): the average of f over each bin. `bins` is as in `StepMap`."""
@@ -123,6 +123,12 @@ class AbstractMap(AbstractParameter):
         heights = jnp.sum(masses * self(y), axis=1) / masses.sum(axis=1)
         # The wider bound leaves room for directions from the projection.
         return StepMap(heights, size.half_width, min(self.bound, LARGEST_BOUND) + 1, bins)
+
+
+@eqx.filter_jit
+def stationary_law(parameter: AbstractMap) -> NormalMixture:
+    """`stationary`, compiled as a whole."""
+    return parameter.stationary()
 
 
 @final
@@ -154,7 +160,7 @@ class StepMap(AbstractMap):
     @property
     def edges(self) -> Float[Array, " edges"]:
         """Those of the padding all lie at the right end."""
-        places = jnp.arange(len(self.heights) + 1, dtype=self.heights.dtype)
+        places = jnp.arange(len(self.heights) + 1.0)
         return self.half_width * (2 * jnp.minimum(places / self.size, 1.0) - 1)
 
     def __call__(self, y: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -163,7 +169,7 @@ class StepMap(AbstractMap):
         return jnp.where(inside, self.heights[jnp.where(inside, places, 0).astype(int)], 0.0)
 
     def _values(self) -> Array:
-        used = jnp.arange(len(self.heights), dtype=self.heights.dtype) < self.size
+        used = jnp.arange(float(len(self.heights))) < self.size
         values = jnp.where(jnp.expand_dims(used, range(1, self.heights.ndim)), self.heights, 0.0)
         return jnp.concatenate([jnp.zeros_like(values[:1]), values])
 

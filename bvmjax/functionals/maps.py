@@ -11,11 +11,12 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from bvmjax.core import AbstractFunctional, AbstractMap, Scalar, StepMap, WeightedSquares
-from bvmjax.core.maps import DIGITS
+from bvmjax.core.maps import DIGITS, stationary_law
 from bvmjax.numerics.checks import require
 from bvmjax.numerics.markov import NormalMixture, stationary_means
 
 DRAWS_AT_ONCE = 32
+_FLOAT32_DIGITS = 4
 
 
 def _stationary_square(parameter: AbstractMap) -> Scalar:
@@ -50,10 +51,11 @@ class WeightedNorm(AbstractFunctional[AbstractMap]):
     ) -> None:
         self.digits = digits
         require(weight in ("stationary", "truth"), 'weight must be "stationary" or "truth"')
-        if weight == "truth" and not isinstance(truth, AbstractMap):
-            raise ValueError('the weight "truth" needs a truth that is a map')
-        held = weight == "truth" and truth is not None
-        self.law = eqx.filter_jit(lambda f: f.stationary())(truth) if held else None
+        self.law = None
+        if weight == "truth":
+            if not isinstance(truth, AbstractMap):
+                raise ValueError('the weight "truth" needs a truth that is a map')
+            self.law = stationary_law(truth)
 
     @property
     def needs_draws(self) -> bool:
@@ -90,8 +92,9 @@ class _StationaryNormOnBins(AbstractFunctional[StepMap]):
             if block.nodes > 2 * size:
                 each = jax.vmap(lambda x: self(dataclasses.replace(block, heights=x)), 1)
                 return each(heights)
-            centres, matrices = block.on_nodes()
-            return stationary_means(matrices, centres**2)
+            kind = jnp.float32 if self.digits <= _FLOAT32_DIGITS else heights.dtype
+            centres, matrices = dataclasses.replace(block, heights=heights.astype(kind)).on_nodes()
+            return stationary_means(matrices, centres.astype(kind) ** 2).astype(heights.dtype)
 
         size, draws = parameters.heights.shape
         padded = jnp.pad(parameters.heights, ((0, 0), (0, -draws % DRAWS_AT_ONCE)))

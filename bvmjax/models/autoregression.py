@@ -24,7 +24,7 @@ from bvmjax.core import (
     StepMap,
 )
 from bvmjax.core.geometry import least_mass
-from bvmjax.core.maps import as_bins
+from bvmjax.core.maps import as_bins, stationary_law
 from bvmjax.models.partitions import bin_totals, cell_of, common_edges
 from bvmjax.numerics import standard_normal
 from bvmjax.numerics.checks import require, require_digits, require_float64
@@ -117,11 +117,6 @@ class ChainExperiment(AbstractExperiment[Chain]):
         return Chain(chain_key, self.parameter, start, self.n)
 
 
-@eqx.filter_jit
-def _stationary(parameter: AbstractMap) -> NormalMixture:
-    return parameter.stationary()
-
-
 @final
 class Autoregression(AbstractModel[StepMap, AbstractSeries, GaussianCoordinates]):
     """The log-likelihood -sum_i (Y_i - f(Y_(i-1)))^2 / 2. With no `start`, Y_0 is stationary."""
@@ -130,7 +125,7 @@ class Autoregression(AbstractModel[StepMap, AbstractSeries, GaussianCoordinates]
 
     def experiment(self, parameter: AbstractMap, n: Any, sizes: Sequence[int]) -> ChainExperiment:
         require(1 <= n <= LARGEST_N, "every transition is simulated, so n must be at most 1e9")
-        start = _stationary(parameter) if self.start is None else jnp.asarray(self.start, float)
+        start = stationary_law(parameter) if self.start is None else jnp.asarray(self.start, float)
         return ChainExperiment(parameter, start, int(n))
 
     def reduce(self, data: AbstractSeries, *sizes: int) -> GaussianCoordinates:

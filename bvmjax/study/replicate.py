@@ -98,7 +98,7 @@ class Cell(eqx.Module):
         states = min(node_count(height_bound(self.prior), digits), 2 * size)
         at_once = DRAWS_AT_ONCE * (1 + 3 * isinstance(sampler, AbstractChain)) * (draws > 0)
         return (
-            100 * BLOCK + 24 * at_once * states * (size + 2 * states),
+            100 * BLOCK + 10 * at_once * states * (size + 2 * states),
             40.0 * int(self.n) + draws * states**2 * (size + states) / 10,
         )
 

@@ -23,7 +23,7 @@ MOST_BINS, MOST_DYADIC_BINS = 2**12, FINEST
 # A posterior mass of 1e-6, times the chance of 1e-6 that a likelihood ratio exceeds 1e6.
 _MARGIN = 12 * math.log(10)
 _STANDARD_DEVIATIONS = 5
-_LIKELY_SHARE, _MOST_LIKELY_SIZES = 0.99, 32
+_LIKELY_SHARE, _MOST_LIKELY_SIZES = 0.99, 12
 
 
 def _bounds(fits: AbstractFits, sizes: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:

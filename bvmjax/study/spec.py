@@ -84,7 +84,7 @@ class Study(Table):
     levels: Levels = (0.95,)
     draws: Annotated[Whole, Field(ge=2, le=10**9)] = 1000
     calibrate: StrictBool = False
-    theory_replications: Annotated[Whole, Field(ge=0, le=10**7)] = 2000
+    theory_replications: Annotated[Whole, Field(ge=0, le=10**7)] = 1000
     model: ModelKind
     truth: TruthKind
     functionals: Annotated[dict[Name, FunctionalKind], Field(min_length=1)]

@@ -83,6 +83,8 @@ def test_the_stationary_law_of_a_step_function_is_that_of_its_finite_chain(seed,
     ("scale", "n", "size", "bound"),
     [
         (1.5, 10**4, 32, 3),
+        (2.5, 3000, 20, 3),
+        (0.1, 20, 12, 3),
         (0, 10**4, 32, 8),
         (0, 10**6, 100, 3),
         (2.9, 100, 12, 3),

@@ -12,7 +12,7 @@ from tests.studies import autoregression, run, steps
 
 
 def test_the_reference_row_and_the_undercoverage_of_the_theorems_variance(tmp_path):
-    results = run(autoregression(n=1e4, replications=1500), tmp_path)
+    results = run(autoregression(n=1e4, replications=1500, theory_replications=1500), tmp_path)
     summary, rows = results.summary(), results.rows()
     assert not summary.failed.any()
     np.testing.assert_allclose(summary.true_value, 1.297698, atol=5e-7)
@@ -54,6 +54,7 @@ def test_the_contraction_matches_a_numpy_simulation(tmp_path):
     study = autoregression(
         n=n,
         replications=count,
+        theory_replications=count,
         model={"kind": "autoregression", "start": 0},
         truth={"kind": "python", "target": lambda y: jnp.cos(y)},
         functionals={"truth": {"kind": "weighted_norm", "weight": "truth"}},

@@ -51,7 +51,7 @@ def test_the_theory_holds_where_a_density_underflows_or_a_signal_has_no_norm():
     line = {"line": {"kind": "linear_sequence", "decay": 1}}
     wide = white_noise(truth={"kind": "power_sequence", "decay": 0.4}, functionals=line)
     assert variances(wide) == pytest.approx([special.zeta(2)])
-    assert variances(density(truth={"kind": "linear_density", "slope": 0}))[0] < 1e-18
+    assert variances(density(truth={"kind": "linear_density", "slope": 0})) == [0]
 
 
 @given(st.floats(-5, 5), st.floats(0.1, 3), st.floats(0.1, 0.95))
@@ -66,7 +66,11 @@ def test_a_geometric_series_is_extrapolated_to_its_sum(limit, size, ratio):
 def test_white_noise_columns_match_a_numpy_simulation(tmp_path, size):
     n, count, rng = 1000, 4000, np.random.default_rng(0)
     methods = {"m": {"prior": sieve(decay=0.45, size=size), "correction": "recentre"}}
-    row = run(white_noise(replications=2000, methods=methods), tmp_path).summary().iloc[0]
+    row = (
+        run(white_noise(replications=2000, theory_replications=2000, methods=methods), tmp_path)
+        .summary()
+        .iloc[0]
+    )
 
     k = np.arange(1.0, 401)
     y = k**-0.9 + rng.normal(size=(count, 400)) / n**0.5
@@ -127,7 +131,7 @@ def test_density_columns_match_a_simulation_of_single_observations(tmp_path, sam
 
 def test_a_rare_event_within_a_bin_keeps_its_own_law(tmp_path):
     functionals = {"tail": {"kind": "cdf", "at": 1 / 64}}
-    study = density(n=100, replications=2000, functionals=functionals)
+    study = density(n=100, replications=2000, theory_replications=2000, functionals=functionals)
     study["methods"]["plain"] = {"prior": histogram(4), "sampler": "exact"}
     rows = run(study, tmp_path).rows()
     counts, law = 100 * rows.efficient_estimate, stats.binom(100, rows.true_value[0])
@@ -139,7 +143,14 @@ def test_a_rare_event_within_a_bin_keeps_its_own_law(tmp_path):
 def test_draws_from_the_limit_itself_are_at_the_noise_floor(tmp_path):
     functionals = {"half": {"kind": "cdf", "at": 0.5}}
     methods = {name: {"prior": histogram(8), "sampler": name} for name in ("analytic", "exact")}
-    study = density(n=1e15, replications=1500, draws=400, functionals=functionals, methods=methods)
+    study = density(
+        n=1e15,
+        replications=1500,
+        theory_replications=1500,
+        draws=400,
+        functionals=functionals,
+        methods=methods,
+    )
     results = run(study, tmp_path)
     analytic, exact = results.summary().itertuples()
     assert analytic.bvm_distance < 1e-4
@@ -157,7 +168,10 @@ def test_draws_from_the_limit_itself_are_at_the_noise_floor(tmp_path):
 def test_a_random_size_mixes_the_contractions_of_its_sizes(tmp_path):
     methods = {str(k): {"prior": histogram(k), "sampler": "exact"} for k in (2, 3)}
     methods["mixed"] = {"prior": {"kind": "histogram", "weights": [0, 1, 1]}, "sampler": "exact"}
-    rows = run(density(n=300, replications=2000, draws=50, methods=methods), tmp_path).rows()
+    rows = run(
+        density(n=300, replications=2000, theory_replications=2000, draws=50, methods=methods),
+        tmp_path,
+    ).rows()
     two, three, mixed = (rows[rows.method == name].reset_index() for name in methods)
     share = mixed["size"] - 2
     expected = (1 - share) * two.squared_error + share * three.squared_error

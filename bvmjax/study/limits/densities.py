@@ -67,8 +67,9 @@ class DensityEfficiency(AbstractLadderEfficiency):
             means = np.vstack([cell_sums(masses * each, edges) for each in influences]) / weights
             means = means.clip(influences.min(axis=1)[:, None], influences.max(axis=1)[:, None])
             within = influences - means[:, np.searchsorted(edges, midpoints) - 1]
-            scaled = within / np.sqrt(n * variances + 1e-300)[:, None]
-            squares = scaled**2
+            scaled = within / np.sqrt(np.where(variances > 0, n * variances, np.inf))[:, None]
+            # An empty cell's influence can be vast, and its power must not overflow.
+            squares = scaled.clip(-1e50, 1e50) ** 2
             skewness = n * np.abs((squares * scaled) @ masses) + n * squares**2 @ masses / 3
             if not np.any(skewness > _LOST_SKEWNESS) or 2 * weights.size > _MOST_PIECES:
                 break
