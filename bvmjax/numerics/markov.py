@@ -83,22 +83,24 @@ def stationary_means(
 ) -> Float[Array, " draws"]:
     """The stationary mean of the rewards alone, for many chains at a fraction of the cost.
 
-    A state that is cut out passes its reward and its time on to those that lead to it.
+    It is u'(I - A + 1u')^-1 r for the uniform u, whose pivots are far from 0 even in float32. A
+    first row holds u, and a first column r.
     """
     count, _, draws = matrices.shape
-    gains = jnp.stack([rewards, jnp.ones_like(rewards)], axis=1)
-    rest = jnp.concatenate([jnp.broadcast_to(gains[..., None], (count, 2, draws)), matrices], 1)
+    border = jnp.broadcast_to(jnp.pad(rewards, (1, 0))[:, None, None], (count + 1, 1, draws))
+    start = jnp.full((1, count, draws), 1 / count, matrices.dtype)
+    rest = jnp.concatenate([border, jnp.concatenate([start, matrices - 1 / count])], axis=1)
 
     def cut(done: Array, rest: Array) -> Array:
         state = len(rest) - 1 - done
-        entering = rest[:, 2 + state] / (1 - rest[state, 2 + state])[None]
+        entering = rest[:, state] / (1 - rest[state, state])[None]
         return rest + entering[:, None] * rest[state][None]
 
     # Shrinking the matrices at every step would save less than the loop's speed does.
     while len(rest) > 1:
         steps = min(max(count // 4, 4), len(rest) - 1)
         rest = jax.lax.fori_loop(0, steps, cut, rest)[:-steps, :-steps]
-    return rest[0, 0] / rest[0, 1]
+    return rest[0, 0]
 
 
 @final

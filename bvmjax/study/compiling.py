@@ -31,7 +31,7 @@ def compiled_quickly(function: Callable) -> Callable:
 
     @functools.cache
     def jitted(platform: str) -> Callable:
-        options = {"xla_backend_optimization_level": 0} if platform == "cpu" else {}
+        options = {"xla_backend_optimization_level": 1} if platform == "cpu" else {}
         return jax.jit(lambda frozen: function(*frozen.thaw()), compiler_options=options)
 
     return lambda *arguments: jitted(jax.default_backend())(Frozen(arguments))

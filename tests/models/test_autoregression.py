@@ -106,6 +106,14 @@ def test_the_digits_that_a_study_takes_leave_a_negligible_error(scale, n, size, 
     assert np.abs(fast - exact).max() < 0.003 * exact.std()
 
 
+def test_nodes_that_the_chain_never_reaches_leave_no_small_pivot_in_float32():
+    heights = np.random.default_rng(0).uniform(-0.2, 0.2, (40, 20_000))
+    draws = core.StepMap(jnp.asarray(heights), 6.0, 3.0)
+    norms = (functionals.WeightedNorm(digits=digits).restrict(draws) for digits in (4, 13))
+    rough, fine = (eqx.filter_jit(norm.over_draws)(draws) for norm in norms)
+    np.testing.assert_allclose(rough, fine, rtol=0, atol=2e-5)
+
+
 def test_bins_that_the_chain_cannot_leave_or_reach_do_not_spoil_its_law():
     norm = functionals.WeightedNorm()
     assert norm(core.StepMap(jnp.array([0.5, 0.5, 0.5]), 200.0, 3.0)) == close(0.25)
