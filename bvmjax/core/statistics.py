@@ -24,12 +24,13 @@ class GaussianCoordinates(AbstractStatistic):
 
     @property
     def estimate(self) -> Float[Array, " size"]:
-        """The maximum of the likelihood: Y_k in white noise, and 0 where there are no data."""
-        return self.shift / jnp.where(self.precision > 0, self.precision, 1.0)
+        """The maximum of the likelihood: Y_k in white noise."""
+        return self.shift / self.precision
 
     def log_likelihood(self, values: Float[Array, " size"]) -> Float[Array, ""]:
-        """Measured from its maximum."""
-        return -jnp.sum(self.precision * (values - self.estimate) ** 2) / 2
+        """Measured from its maximum. A coordinate with no data adds nothing."""
+        estimate = self.shift / jnp.where(self.precision > 0, self.precision, 1.0)
+        return -jnp.sum(self.precision * (values - estimate) ** 2) / 2
 
 
 @final
