@@ -26,12 +26,15 @@ class Frozen(eqx.Module):
         return jax.tree.unflatten(self.structure, eqx.combine(self.arrays, list(self.others)))
 
 
-def compiled_quickly(function: Callable) -> Callable:
-    """For work that is done once, where compiling takes longer than running."""
+def compiled_quickly(function: Callable, level: int = 1) -> Callable:
+    """For work that is done once, where compiling takes longer than running.
+
+    On a CPU the `level` 0 compiles twice as fast again, and runs ten times slower.
+    """
 
     @functools.cache
     def jitted(platform: str) -> Callable:
-        options = {"xla_backend_optimization_level": 1} if platform == "cpu" else {}
+        options = {"xla_backend_optimization_level": level} if platform == "cpu" else {}
         return jax.jit(lambda frozen: function(*frozen.thaw()), compiler_options=options)
 
     return lambda *arguments: jitted(jax.default_backend())(Frozen(arguments))

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
+from bvmjax.core import AbstractConjugatePrior
 from bvmjax.priors import RandomSize
 from bvmjax.study.compiling import compiled_quickly
 from bvmjax.study.errors import StudyError
@@ -24,9 +25,12 @@ def _predictions(geometry: Any, prior: Any, functionals: list, true_values: Arra
     return jnp.array(predict_each(geometry, prior, functionals, list(true_values)))
 
 
-@compiled_quickly
 def _at_fixed_size(model: Any, truth: Any, n: Array, prior: Any, *targets: Any) -> Array:
     return _predictions(model.geometry(truth, n, prior.sizes[-1]), prior, *targets)[None]
+
+
+# A conjugate prediction is a short program on long vectors, and Laplace's is the opposite.
+_conjugate, _general = compiled_quickly(_at_fixed_size), compiled_quickly(_at_fixed_size, level=0)
 
 
 @compiled_quickly
@@ -54,7 +58,8 @@ def _predicted(task: Task, parts: Parts) -> tuple[np.ndarray, np.ndarray]:
         return np.ones(1), _in_geometry(task.geometry, cell.prior, *targets)
     setting = (cell.model, parts.resolutions.parameter, cell.n, cell.prior)
     if not isinstance(cell.prior, RandomSize):
-        return np.ones(1), _at_fixed_size(*setting, *targets)
+        kernel = _conjugate if isinstance(cell.prior, AbstractConjugatePrior) else _general
+        return np.ones(1), kernel(*setting, *targets)
     if task.likely is None:
         raise StudyError("the likely sizes are unknown")
     sizes, weights = task.likely
