@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from bvmjax.numerics.checks import require_float64
 from bvmjax.numerics.cumulants import ORDER, cumulants_from_rule
 from bvmjax.numerics.quadrature import legendre_rule
-from bvmjax.numerics.special import log, log1p, log_mills_ratio, normal_tail, polynomial
+from bvmjax.numerics.special import log, log1p, log_mills_ratio, mills_series, normal_tail
 from bvmjax.numerics.variates import normal_from_words, open_uniform, uniform_from_words, word_pairs
 
 LEGENDRE_NODES = 32
@@ -128,10 +128,9 @@ class TruncatedNormal(AbstractCoordinates):
         near, far = jnp.minimum(left, 30.0), jnp.maximum(left, 30.0)
         direct = normal_tail(near) - normal_tail(near + width)
         # Beyond that, the tail is its density times Mills' ratio.
-        series = polynomial([1.0, -1.0, 3.0, -15.0, 105.0], far**-2) / far
         kept = 1 - far / (far + width) * jnp.exp(-width * (far + width / 2))
         return jnp.where(left < 30, 0.0, -(far**2 + math.log(2 * math.pi)) / 2) + log(
-            jnp.where(left < 30, direct, series * kept)
+            jnp.where(left < 30, direct, mills_series(far) * kept)
         )
 
     def inverse_cdf(self) -> _InverseCdf:

@@ -28,12 +28,16 @@ def normal_tail(z: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return 0.5 * erfc(z * math.sqrt(0.5))
 
 
+def mills_series(z: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """P(Z > z) / density(z), to rounding for z >= 30."""
+    return polynomial([1.0, -1.0, 3.0, -15.0, 105.0, -945.0], z**-2) / z
+
+
 def log_mills_ratio(z: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """log(P(Z > z) / density(z)) for any real z."""
     near, far = jnp.minimum(z, 30.0), jnp.maximum(z, 30.0)
     direct = jnp.log(normal_tail(near)) + 0.5 * near**2 + 0.5 * math.log(2 * math.pi)
-    asymptotic = jnp.log(polynomial([1.0, -1.0, 3.0, -15.0, 105.0, -945.0], far**-2) / far)
-    return jnp.where(z < 30.0, direct, asymptotic)
+    return jnp.where(z < 30.0, direct, jnp.log(mills_series(far)))
 
 
 def haar_antiderivative(alpha: ArrayLike, x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
