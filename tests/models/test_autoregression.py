@@ -12,6 +12,7 @@ from scipy import integrate, special, stats
 from bvmjax import core, functionals, models, numerics, priors, samplers, theory, truths
 from bvmjax.functionals.maps import digits_for
 from bvmjax.models.partitions import cell_of, common_edges
+from bvmjax.numerics.markov import stationary_means
 from tests.checks import agrees, close, follows, mean_agrees
 
 MODEL = models.Autoregression()
@@ -112,6 +113,11 @@ def test_nodes_that_the_chain_never_reaches_leave_no_small_pivot_in_float32():
     norms = (functionals.WeightedNorm(digits=digits).restrict(draws) for digits in (4, 13))
     rough, fine = (eqx.filter_jit(norm.over_draws)(draws) for norm in norms)
     np.testing.assert_allclose(rough, fine, rtol=0, atol=2e-5)
+
+    # No state leads to the first, and the others have the weights 1/3 and 2/3.
+    matrix = jnp.array([[0, 0.5, 0.5], [0, 0.5, 0.5], [0, 0.25, 0.75]], jnp.float32)
+    mean = stationary_means(matrix[..., None], jnp.array([9, 3, 6], jnp.float32))
+    np.testing.assert_allclose(mean, [5], rtol=1e-6)
 
 
 def test_bins_that_the_chain_cannot_leave_or_reach_do_not_spoil_its_law():
