@@ -32,6 +32,7 @@ from bvmjax.core.parameters import (
     Scalar,
     StepDensity,
 )
+from bvmjax.core.regression import AugmentedParameter, RegressionParameter
 from bvmjax.core.statistics import AbstractStatistic, Counts, GaussianCoordinates, Observations
 
 __all__ = [
@@ -52,6 +53,7 @@ __all__ = [
     "AbstractSequence",
     "AbstractStatistic",
     "AbstractTruth",
+    "AugmentedParameter",
     "Bins",
     "Coefficients",
     "CornishFisher",
@@ -67,6 +69,7 @@ __all__ = [
     "PowerLaw",
     "Quadratic",
     "Real",
+    "RegressionParameter",
     "Scalar",
     "StepDensity",
     "StepMap",

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float
 
 from bvmjax.core.interfaces import AbstractFunctional, Parameter
 from bvmjax.core.parameters import AbstractDensity, AbstractParameter, Scalar
+from bvmjax.core.regression import AugmentedParameter
 from bvmjax.numerics.checks import require
 
 MOST_NODES = 1024
@@ -92,6 +93,16 @@ class Function(AbstractFunctional):
 
     def __call__(self, parameter: Any) -> Scalar:
         return self.function(parameter)
+
+
+@final
+class OfBase(AbstractFunctional[AugmentedParameter]):
+    """A functional of theta, in the augmented model."""
+
+    functional: AbstractFunctional
+
+    def __call__(self, parameter: AugmentedParameter) -> Scalar:
+        return self.functional(parameter.base)
 
 
 def as_functional(functional: Callable[[Any], Scalar]) -> AbstractFunctional:

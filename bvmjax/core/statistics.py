@@ -3,6 +3,7 @@
 from typing import final
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PyTree
 
@@ -45,3 +46,8 @@ class Observations(AbstractStatistic):
     """The data themselves: an array or a pytree of arrays, with a row for each observation."""
 
     values: PyTree[Array]
+
+    @property
+    def size(self) -> int:
+        """n."""
+        return len(jax.tree.leaves(self.values)[0])

@@ -1,6 +1,6 @@
 """Functionals of a sequence of coefficients (Castillo and Rousseau, section 3)."""
 
-from typing import final
+from typing import Any, final
 
 import equinox as eqx
 import jax
@@ -10,10 +10,12 @@ from bvmjax.core import (
     AbstractFunctional,
     AbstractLinear,
     AbstractSequence,
+    AugmentedParameter,
     Coefficients,
     PowerLaw,
     Quadratic,
     Real,
+    RegressionParameter,
     Scalar,
 )
 from bvmjax.numerics.checks import require
@@ -42,15 +44,21 @@ class LinearSequence(AbstractLinear[AbstractSequence]):
 
 
 @final
-class Coefficient(AbstractLinear[AbstractSequence]):
-    """The coefficient at `index`, counted from 0."""
+class Coefficient(AbstractLinear[Any]):
+    """The coefficient at `index` of a sequence or a regression, counted from 0."""
 
     index: int = eqx.field(static=True)
 
     def __check_init__(self) -> None:
         require(0 <= self.index < 2**14, "index must be between 0 and 16383")
 
-    def __call__(self, parameter: AbstractSequence) -> Scalar:
+    def __call__(self, parameter: Any) -> Scalar:
+        if isinstance(parameter, AugmentedParameter):
+            return self(parameter.base)
+        if isinstance(parameter, RegressionParameter):
+            size = parameter.coefficients.size
+            require(self.index < size, f"index must be below {size}, the number of coefficients")
+            return parameter.coefficients[self.index]
         return parameter.head(self.index + 1)[self.index]
 
 

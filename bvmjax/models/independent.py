@@ -26,7 +26,24 @@ class AbstractIndependent(AbstractModel[Any, Observations, Observations]):
     def log_density(self, parameter: Any, observation: Any) -> Scalar:
         """The log-density of one observation."""
 
-    def experiment(self, parameter: Any, n: Any, sizes: Sequence[int]) -> "IndependentExperiment":
+    @property
+    def has_regressors(self) -> bool:
+        """Whether an observation is a pair (x, y), and the density is that of y given x."""
+        return False
+
+    def response(self, observation: Any) -> Any:
+        """What the density is of."""
+        return observation[1] if self.has_regressors else observation
+
+    def with_response(self, observation: Any, response: Any) -> Any:
+        """An observation with the same regressors."""
+        return (observation[0], response) if self.has_regressors else response
+
+    def redraw(self, key: PRNGKeyArray, parameter: Any, observation: Any) -> Any:
+        """A new observation with the same regressors."""
+        return self.draw(key, parameter)
+
+    def experiment(self, parameter: Any, n: Any, sizes: Sequence[int]) -> AbstractExperiment:
         require(n <= LARGEST_N, "single observations are simulated, so n must be at most 1e8")
         return IndependentExperiment(self, parameter, int(n))
 
@@ -35,6 +52,33 @@ class AbstractIndependent(AbstractModel[Any, Observations, Observations]):
 
     def log_likelihood(self, parameter: Any, statistic: Observations) -> Scalar:
         return jnp.sum(jax.vmap(lambda each: self.log_density(parameter, each))(statistic.values))
+
+
+class AbstractRegression(AbstractIndependent):
+    """Independent pairs (x, y). The log-density is that of y given x."""
+
+    @abc.abstractmethod
+    def regressors(self, key: PRNGKeyArray, parameter: Any) -> Any:
+        """One x, for simulated data sets."""
+
+    @abc.abstractmethod
+    def respond(self, key: PRNGKeyArray, parameter: Any, x: Any) -> Any:
+        """One y given x."""
+
+    @property
+    def has_regressors(self) -> bool:
+        return True
+
+    def design(self, key: PRNGKeyArray, parameter: Any, rows: int) -> Any:
+        """Stacked regressors that stand for their law."""
+        return jax.vmap(lambda each: self.regressors(each, parameter))(jax.random.split(key, rows))
+
+    def redraw(self, key: PRNGKeyArray, parameter: Any, observation: Any) -> Any:
+        return observation[0], self.respond(key, parameter, observation[0])
+
+    def draw(self, key: PRNGKeyArray, parameter: Any) -> Any:
+        x_key, y_key = jax.random.split(key)
+        return self.redraw(y_key, parameter, (self.regressors(x_key, parameter), None))
 
 
 @final

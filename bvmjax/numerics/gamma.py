@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from numpy.polynomial import chebyshev
 from scipy import special
 
+from bvmjax.numerics.special import chebyshev_series
 from bvmjax.numerics.variates import LARGEST_NORMAL, normal_from_words, word_pairs
 
 _SCORE_TERMS, _SPREAD_TERMS = 24, 12
@@ -42,13 +43,7 @@ def gamma_quantile(concentration: Float[Array, ""], z: Float[Array, " draws"]) -
         basis.append(2 * basis[1] * basis[-1] - basis[-2])
     table = _correction_table().astype(s.dtype)
     coefficients = jnp.dot(table, jnp.stack(basis), precision="highest").astype(z.dtype)
-
-    # Clenshaw's recurrence.
-    x = z / LARGEST_NORMAL
-    current = previous = jnp.zeros_like(z)
-    for degree in range(_SCORE_TERMS - 1, 0, -1):
-        current, previous = 2 * x * current + (coefficients[degree] - previous), current
-    correction = x * current + (coefficients[0] - previous)
+    correction = chebyshev_series(coefficients, z / LARGEST_NORMAL)
     return concentration * (1 + s / 3 * (z.astype(s.dtype) + correction.astype(s.dtype))) ** 3
 
 

@@ -1,12 +1,14 @@
 """Newton's method with backtracking."""
 
 from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 Vector = Float[Array, " dimension"]
+Kept = TypeVar("Kept")
 
 _MOST_EVALUATIONS = 400
 
@@ -22,11 +24,23 @@ def maximise(
     `solve(position, gradient)` gives the step. It may use the curvature of another point.
     `tolerance` is the squared distance to the mode, in standard deviations.
     """
+    return maximise_keeping(log_density, start, lambda *at: (solve(*at), None), tolerance)[:2]
 
-    def improve(state: tuple[Array, ...]) -> tuple[Array, ...]:
-        position, _, _, evaluations = state
+
+def maximise_keeping(
+    log_density: Callable[[Vector], Float[Array, ""]],
+    start: Vector,
+    solve: Callable[[Vector, Vector], tuple[Vector, Kept]],
+    tolerance: float,
+) -> tuple[Vector, Bool[Array, ""], Kept]:
+    """The same, with what else `solve` gave at the last step, such as its curvature."""
+    # jit lets the shapes and the loop share one trace.
+    solve = jax.jit(solve)
+
+    def improve(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        position, _, _, evaluations, _ = state
         value, gradient = jax.value_and_grad(log_density)(position)
-        step = solve(position, gradient)
+        step, kept = solve(position, gradient)
         gain = gradient @ step
 
         def too_long(search: tuple[Array, Array]) -> Array:
@@ -39,11 +53,12 @@ def maximise(
             too_long, lambda search: (search[0] / 2, search[1] + 1), (jnp.ones(()), evaluations + 1)
         )
         found = evaluations < _MOST_EVALUATIONS
-        return jnp.where(found, position + length * step, position), gain, found, evaluations
+        return jnp.where(found, position + length * step, position), gain, found, evaluations, kept
 
     def unfinished(state: tuple[Array, ...]) -> Array:
         return (state[1] > tolerance) & state[2]
 
-    state: tuple[Array, ...] = (start, jnp.array(jnp.inf), jnp.array(True), jnp.zeros((), int))
-    position, gain, _, _ = jax.lax.while_loop(unfinished, improve, state)
-    return position, gain <= tolerance
+    blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(solve, start, start)[1])
+    state: tuple[Any, ...] = (start, jnp.array(jnp.inf), jnp.array(True), jnp.zeros((), int), blank)
+    position, gain, _, _, kept = jax.lax.while_loop(unfinished, improve, state)
+    return position, gain <= tolerance, kept

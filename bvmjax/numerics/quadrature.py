@@ -65,3 +65,23 @@ def gamma_rule(
     nodes = jnp.where(near, series, jnp.exp(y) - 1)
     weights = hermite_weights[:, None] * e / nodes
     return nodes, weights / weights.sum(axis=0, keepdims=True)
+
+
+def line_rule(reach: float, fineness: int = 1) -> tuple[np.ndarray, np.ndarray]:
+    """Points and spacings for a density of about unit width at 0, out to about exp(`reach`).
+
+    It is the trapezoid rule after a double exponential change of variable, so power tails cost
+    little more than normal ones.
+    """
+    step, bend = 0.125 / fineness, 3.0
+    count = int(bend * np.arcsinh(reach / bend) / step)
+    steps = step * np.arange(-count, count + 1)
+    inner = bend * np.sinh(steps / bend)
+    return np.sinh(inner), step * np.cosh(inner) * np.cosh(steps / bend)
+
+
+def half_line_rule() -> tuple[np.ndarray, np.ndarray]:
+    """The same on the positive numbers, for a tail that starts at 0."""
+    steps = np.arange(-66, 67) / 16
+    points = np.exp(np.sinh(steps))
+    return points, points * np.cosh(steps) / 16

@@ -24,10 +24,31 @@ def _eigh(matrix: Matrix) -> tuple[Vector, Matrix]:
     return values, vectors
 
 
+cholesky = one_at_a_time(jnp.linalg.cholesky)
+
+
 @one_at_a_time
 def inverse_cholesky(matrix: Matrix) -> Matrix:
     """The inverse of the lower Cholesky factor."""
     return solve_triangular(jnp.linalg.cholesky(matrix), jnp.eye(len(matrix)), lower=True)
+
+
+def whitening(x: Float[Array, "rows dimension"], ridge: float = 1e-13) -> Matrix:
+    """The triangular R for which x R has orthonormal columns. A ridge keeps it finite."""
+    gram = jnp.dot(x.T, x, precision="highest")
+    diagonal = jnp.diag(gram)
+    return inverse_cholesky(gram + jnp.diag(ridge * jnp.where(diagonal > 0, diagonal, 1.0))).T
+
+
+def solve_positive(matrix: Matrix, right: Float[Array, "dimension columns"]) -> Array:
+    """Gauss-Jordan elimination, for a small matrix with positive pivots. It has derivatives."""
+
+    def eliminate(pivot: Array, table: Array) -> Array:
+        row = table[pivot] / table[pivot, pivot]
+        return (table - jnp.outer(table[:, pivot], row)).at[pivot].set(row)
+
+    size = len(matrix)
+    return jax.lax.fori_loop(0, size, eliminate, jnp.hstack([matrix, right]))[:, size:]
 
 
 def symmetric_eigenvectors(matrix: Matrix) -> tuple[Vector, Vector, Matrix]:
@@ -74,12 +95,14 @@ class DenseRoot(AbstractRoot):
     """For any symmetric matrix. Where it is no precision, its eigenvalues are made positive."""
 
     matrix: Matrix
+    log_determinant: Float[Array, ""]
 
     def __init__(self, precision: Matrix) -> None:
         precision = jnp.where(jnp.isfinite(precision).all(), precision, jnp.eye(len(precision)))
         scale, values, vectors = symmetric_eigenvectors(precision)
         values = jnp.where(jnp.abs(values) > 1e-14, jnp.abs(values), 1.0)
         self.matrix = vectors * jnp.outer(scale, jax.lax.rsqrt(values))
+        self.log_determinant = jnp.sum(jnp.log(scale) - jnp.log(values) / 2)
 
     def __call__(self, z: Vector) -> Vector:
         return self.matrix @ z

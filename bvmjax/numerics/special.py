@@ -18,6 +18,19 @@ def polynomial(coefficients: list[float] | list[Array] | Array, x: Array) -> Arr
     return value
 
 
+def chebyshev_series(coefficients: Array, x: Array) -> Array:
+    """Evaluate sum_i coefficients[i] T_i(x) by Clenshaw's recurrence."""
+    current = previous = jnp.zeros_like(x)
+    for degree in range(len(coefficients) - 1, 0, -1):
+        current, previous = 2 * x * current + (coefficients[degree] - previous), current
+    return x * current + (coefficients[0] - previous)
+
+
+def largest(x: Array) -> Float[Array, ""]:
+    """`x.max()`, or NaN if any entry is. On a CPU, XLA's maximum of a large array skips NaN."""
+    return jnp.where(jnp.isnan(x).any(), jnp.nan, x.max())
+
+
 def log_cosh(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """log(cosh(x)), which does not overflow."""
     return jnp.logaddexp(x, -x) - math.log(2)
@@ -115,6 +128,15 @@ def log1p(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """`jnp.log1p` to rounding, for finite x > -1, through `log`."""
     rounded = jax.lax.optimization_barrier(1 + x)
     return log(rounded) + (x - (rounded - 1)) / rounded
+
+
+@jax.custom_jvp
+def log_tilt(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """log(1 + tanh(x)), which stays finite where tanh rounds to -1."""
+    return 2 * jnp.minimum(x, 0) - log(0.5 + jnp.exp(-2 * jnp.abs(x)) / 2)
+
+
+log_tilt.defjvps(lambda tangent, _, x: tangent * (1 - jnp.tanh(x)))
 
 
 @jax.custom_jvp

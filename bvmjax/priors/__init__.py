@@ -10,6 +10,7 @@ from bvmjax.priors.gaussian_process import (
 )
 from bvmjax.priors.histogram import Histogram, Histograms
 from bvmjax.priors.random_size import AbstractFamily, Poisson, RandomSize, SizeWeights
+from bvmjax.priors.regression import MullerNorets, WithDelta
 from bvmjax.priors.sieves import GaussianSieve, LaplaceSieve, StudentSieve, UniformSieve
 from bvmjax.priors.steps import GeneralSteps, StepFamily, Steps
 
@@ -24,6 +25,7 @@ __all__ = [
     "Histograms",
     "LaplaceSieve",
     "Matern",
+    "MullerNorets",
     "Poisson",
     "RandomSize",
     "RiemannLiouville",
@@ -33,4 +35,5 @@ __all__ = [
     "Steps",
     "StudentSieve",
     "UniformSieve",
+    "WithDelta",
 ]

@@ -9,18 +9,43 @@ from rich.table import Table
 
 from bvmjax.report.formats import aligned, figures, plain_console, sample_size, size, with_error
 
+_BESIDE = {
+    "estimator_distance": "distance",
+    "sd_ratio": "sd ratio",
+    "estimator_bias": "its bias",
+    "estimator_coverage": "its coverage",
+    "log_bayes_factor": "log Bayes factor",
+    "misspecified": "misspecified",
+}
+
+
+def _estimates(rows: pd.DataFrame, column: str) -> list[str]:
+    return list(map(with_error, rows[column], rows[f"{column}_se"]))
+
+
+def _beside(rows: pd.DataFrame) -> list[Table]:
+    """The frequentist estimator and the Bayes factor, where there are any."""
+    columns = {
+        heading: [text.replace("nan", "-") for text in _estimates(rows, name)]
+        for name, heading in _BESIDE.items()
+        if _has(rows, name)
+    }
+    cells = {"method": list(rows["method"]), "n": list(map(sample_size, rows["n"]))}
+    return [aligned(cells | columns)] if columns else []
+
+
+def _has(rows: pd.DataFrame, column: str) -> bool:
+    return column in rows and rows[column].notna().any()
+
 
 def _table(rows: pd.DataFrame) -> Table:
-    def estimates(column: str) -> list[str]:
-        return list(map(with_error, rows[column], rows[f"{column}_se"]))
-
     columns = {
         "method": list(rows["method"]),
         "n": list(map(sample_size, rows["n"])),
         "size": list(map(size, rows["size"])),
         "sampler": list(rows["sampler"]),
-        "coverage": estimates("coverage"),
-        "bias": estimates("bias"),
+        "coverage": _estimates(rows, "coverage"),
+        "bias": _estimates(rows, "bias"),
         "post. sd": [f"{value:.3g}" for value in rows["posterior_sd"]],
         "emp. sd": [f"{value:.3g}" for value in rows["empirical_sd"]],
     }
@@ -65,15 +90,19 @@ def _heading(rows: pd.DataFrame) -> str:
 
 
 def print_summary(summary: pd.DataFrame) -> None:
-    """Print two tables for each functional and level. No number or name is ever cut short."""
+    """Print the tables for each functional and level. No number or name is ever cut short."""
     console = plain_console()
     for _, rows in summary.groupby(["functional", "level"], sort=False):
         console.print(_heading(rows), style="bold")
-        for table in _table(rows), _causes(rows):
+        for table in _table(rows), _causes(rows), *_beside(rows):
             console.print(table)
             console.print()
     if not summary.empty:
         console.print("Brackets hold the Monte Carlo standard error of the last digits.")
+    if _has(summary, "estimator_coverage"):
+        console.print("Distance and sd ratio compare the posterior with the frequentist estimator.")
+    if _has(summary, "misspecified"):
+        console.print("Misspecified: the share of Bayes factors for delta = 0 that are under 1/10.")
     if summary["retried"].any():
         console.print("Retried: took a further route, on the same data, after an unreliable one.")
     if summary["failed"].any():

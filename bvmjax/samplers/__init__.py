@@ -5,13 +5,16 @@ from bvmjax.samplers.calibration import calibrate
 from bvmjax.samplers.chains import AbstractChain
 from bvmjax.samplers.exact import Exact
 from bvmjax.samplers.hamiltonian import Hmc, Nuts
-from bvmjax.samplers.independence import Independence
+from bvmjax.samplers.independence import AdaptiveIndependence, Independence
 from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample, restrict
 from bvmjax.samplers.laplace import Factorising
+from bvmjax.samplers.latent import Latent
+from bvmjax.samplers.specification import Specification, check_specification
 
 __all__ = [
     "AbstractChain",
     "AbstractSampler",
+    "AdaptiveIndependence",
     "Analytic",
     "Cost",
     "Exact",
@@ -19,8 +22,11 @@ __all__ = [
     "Hmc",
     "Independence",
     "Inference",
+    "Latent",
     "Nuts",
     "Sample",
+    "Specification",
     "calibrate",
+    "check_specification",
     "restrict",
 ]

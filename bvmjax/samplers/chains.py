@@ -4,7 +4,7 @@ import abc
 import dataclasses
 import math
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import equinox as eqx
 import jax
@@ -21,13 +21,16 @@ from bvmjax.core import (
     Draws,
     Scalar,
 )
+from bvmjax.models import Augmented
+from bvmjax.models.regressions import AbstractLinearIndex
 from bvmjax.numerics.checks import require, require_float64
+from bvmjax.numerics.special import largest
 from bvmjax.priors import Brownian
 from bvmjax.priors.steps import AbstractSteps
 from bvmjax.samplers import laplace
 from bvmjax.samplers.diagnostics import measure
 from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample
-from bvmjax.samplers.targets import AbstractTarget, in_laplace_coordinates
+from bvmjax.samplers.targets import AbstractTarget, in_laplace_coordinates, quadrature_error
 
 CHAINS = 2
 # Chains start from the Laplace approximation, and forget it in this many draws.
@@ -36,6 +39,7 @@ LEAST_EFFECTIVE_SHARE = 0.4
 _LEAST_WORST_SHARE = 0.1
 _MIN_DRAWS = 100
 _MAX_DIVERGENT_SHARE = 0.001
+MOST_QUADRATURE_ERROR = 0.01
 
 Evaluate = Callable[[Float[Array, " dimension"]], Float[Array, " functionals"]]
 
@@ -61,6 +65,8 @@ class AbstractChain(AbstractSampler):
     draws: eqx.AbstractVar[int]
     thinning: eqx.AbstractVar[int]
     shared: eqx.AbstractVar[laplace.Laplace | None]
+    needs_constant: ClassVar[bool] = True
+    """Whether it evaluates the normalising constant of an augmented model."""
 
     def __check_init__(self) -> None:
         require(self.draws >= _MIN_DRAWS, f"diagnosing a chain takes at least {_MIN_DRAWS} draws")
@@ -97,13 +103,12 @@ class AbstractChain(AbstractSampler):
             points = [Draws(jnp.full(self.draws, functional(only))) for functional in functionals]
             return [Inference(point, jnp.array(True), {}, only) for point in points]
 
-        target, own = self._target(model, prior, statistic)
-
-        def evaluate(z: Array) -> Array:
+        def evaluate(target: AbstractTarget, z: Array) -> Array:
             parameter = target.decode(z)
             return jnp.stack([functional(parameter) for functional in functionals])
 
-        values, sound, counts, last = self.run(key, target, evaluate, own)
+        run, target = self._checked_run(key, model, prior, statistic, evaluate)
+        values, sound, counts, last = run
         judged = (
             self.diagnose(values[..., i], counts["divergences"]) for i in range(len(functionals))
         )
@@ -124,10 +129,10 @@ class AbstractChain(AbstractSampler):
         require_float64("computing a posterior")
         prior = _fixed(prior)
         require(prior.dimension > 0, "this prior has no free coordinate; use Exact")
-        target, own = self._target(model, prior, statistic)
-        path, sound, counts, _ = self.run(key, target, lambda z: z.astype(float), own)
+        run, target = self._checked_run(key, model, prior, statistic, lambda _, z: z.astype(float))
+        path, sound, counts, _ = run
         each = jax.lax.map(measure, jnp.moveaxis(path, -1, 0))
-        worst = {name: x.max() if name == "r_hat" else x.min() for name, x in each.items()}
+        worst = {name: largest(x) if name == "r_hat" else -largest(-x) for name, x in each.items()}
         reliable = (
             sound
             & (worst["ess_tail"] >= _LEAST_WORST_SHARE * self.draws)
@@ -140,11 +145,34 @@ class AbstractChain(AbstractSampler):
     def _target(
         self, model: AbstractModel, prior: AbstractFixedPrior, statistic: AbstractStatistic
     ) -> tuple[AbstractTarget, laplace.Laplace]:
-        if self.shared is None:
-            own = laplace.approximate(model, prior, laplace.alone(statistic))
-        else:
-            own = laplace.recentre(self.shared, laplace.log_posterior(model, prior, statistic))
+        own = self._laplace(model, prior, statistic)
         return in_laplace_coordinates(model, prior, statistic, own), own
+
+    def _laplace(
+        self, model: AbstractModel, prior: AbstractFixedPrior, statistic: AbstractStatistic
+    ) -> laplace.Laplace:
+        if self.shared is None:
+            return laplace.approximate(model, prior, laplace.alone(statistic))
+        if isinstance(model, Augmented | AbstractLinearIndex):
+            # Regressors and outliers change the curvature too much for it to be shared.
+            return laplace.approximate(model, prior, laplace.alone(statistic), self.shared.centre)
+        return laplace.recentre(self.shared, laplace.log_posterior(model, prior, statistic))
+
+    def _checked_run(
+        self,
+        key: PRNGKeyArray,
+        model: AbstractModel,
+        prior: AbstractFixedPrior,
+        statistic: Any,
+        describe: Callable[[AbstractTarget, Array], Array],
+    ) -> tuple[Run, AbstractTarget]:
+        target, own = self._target(model, prior, statistic)
+        run = self.run(key, target, lambda z: describe(target, z), own)
+        if self.needs_constant and isinstance(model, Augmented) and model.constant == "quadrature":
+            error = quadrature_error(model, statistic, target, prior.dimension)
+            sound = run.sound & (error < MOST_QUADRATURE_ERROR)
+            run = run._replace(sound=sound, counts=run.counts | {"quadrature_error": error})
+        return run, target
 
     def _few_divergences(self, divergences: Scalar) -> Bool[Array, ""]:
         return divergences <= _MAX_DIVERGENT_SHARE * CHAINS * self.length * self.thinning

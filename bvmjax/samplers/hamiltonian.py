@@ -3,7 +3,7 @@
 import abc
 import math
 from collections.abc import Callable
-from typing import Any, ClassVar, final
+from typing import Any, ClassVar, NamedTuple, final
 
 import equinox as eqx
 import jax
@@ -16,10 +16,10 @@ from bvmjax.samplers.chains import BURN_IN, CHAINS, AbstractChain, Evaluate, Run
 from bvmjax.samplers.diagnostics import standard_promotion
 from bvmjax.samplers.interface import Cost
 from bvmjax.samplers.laplace import Laplace
-from bvmjax.samplers.targets import AbstractTarget
+from bvmjax.samplers.targets import VECTORISED_NUMBERS, AbstractTarget
 
 # A quarter turn takes a normal law to an independent point.
-_QUARTER_TURN = math.pi / 2
+QUARTER_TURN = math.pi / 2
 _JITTER = 0.25
 _MOST_STEPS = 128
 
@@ -42,6 +42,34 @@ def _rotation(log_density: Callable[[Array], Scalar], _: Any) -> Callable:
     return step
 
 
+class Move(NamedTuple):
+    """BlackJAX's next state, and what is counted of a transition."""
+
+    state: Any
+    diverged: Array
+    gradients: Array
+    acceptance: Scalar
+    overflowed: Array | bool = False
+
+
+def _moved(state: Any, info: Any) -> Move:
+    return Move(state, info.is_divergent, info.num_integration_steps, info.acceptance_rate)
+
+
+def quarter_turn(
+    key: PRNGKeyArray, state: Any, log_density: Callable, step_size: Scalar, metric: Any
+) -> Move:
+    """One transition of `Hmc`."""
+    import blackjax
+
+    jitter_key, move_key = jax.random.split(key)
+    steps = jnp.ceil(QUARTER_TURN / step_size - 1e-9)
+    jitter = jax.random.uniform(jitter_key, minval=1 - _JITTER, maxval=1 + _JITTER)
+    length, count = jitter * QUARTER_TURN / steps, steps.clip(max=_MOST_STEPS).astype(int)
+    kernel = blackjax.hmc.build_kernel(_rotation)
+    return _moved(*kernel(move_key, state, log_density, length, metric, count))
+
+
 class AbstractHamiltonian(AbstractChain):
     """The step starts at `step_size`, and `warm_up` transitions tune it to `target_acceptance`."""
 
@@ -55,28 +83,40 @@ class AbstractHamiltonian(AbstractChain):
 
     @abc.abstractmethod
     def transition(
-        self, key: PRNGKeyArray, state: Any, log_density: Callable, step_size: Scalar, metric: Any
-    ) -> tuple[Any, Any]:
-        """BlackJAX's next state, and its information on the move."""
+        self, key: PRNGKeyArray, state: Any, target: AbstractTarget, step_size: Scalar, metric: Any
+    ) -> Move:
+        """From BlackJAX's state."""
+
+    def first_state(self, position: Array, target: AbstractTarget) -> Any:
+        """BlackJAX's state at a position."""
+        import blackjax
+
+        return blackjax.hmc.init(position, target.log_density)
 
     def run(
         self, key: PRNGKeyArray, target: AbstractTarget, evaluate: Evaluate, start: Laplace
     ) -> Run:
+        def chain(key: PRNGKeyArray) -> tuple[Array, ...]:
+            return self._chain(key, target, evaluate, start.centre.size)
+
+        keys = jax.random.split(key, CHAINS)
+        # Side by side, each chain would wait for the longer trajectory.
+        serial = target.numbers >= VECTORISED_NUMBERS and jax.default_backend() == "cpu"
         with standard_promotion():
-            values, totals, step_size, last = jax.vmap(
-                lambda key: self._chain(key, target, evaluate, start.centre.size)
-            )(jax.random.split(key, CHAINS))
-        divergences, gradients, accepted = totals.sum(axis=0)
+            results = jax.lax.map(chain, keys) if serial else jax.vmap(chain)(keys)
+        values, totals, step_size, last = results
+        divergences, gradients, accepted, overflows = totals.sum(axis=0)
         # Only a warm-up can make up for a start that is not in the posterior.
         return Run(
             values,
-            start.converged | (self.warm_up > 0),
+            (start.converged | (self.warm_up > 0)) & (overflows == 0),
             {
                 "divergences": divergences,
                 "gradients": gradients,
                 "acceptance": accepted / (CHAINS * self.length * self.thinning),
                 "step_size": step_size.mean(),
-            },
+            }
+            | ({} if self.needs_constant else {"overflows": overflows}),
             last[0],
         )
 
@@ -93,24 +133,19 @@ class AbstractHamiltonian(AbstractChain):
         )
         discarded = self.warm_up + BURN_IN * self.thinning
 
-        def log_density(z: Array) -> Scalar:
-            return target.remainder(z) - jnp.sum(z**2) / 2
-
         def move(time: Array, carry: tuple) -> tuple:
             state, step_size, tuning, totals = carry
             move_key = jax.random.fold_in(chain_key, time)
-            state, info = self.transition(move_key, state, log_density, step_size, metric)
-            tuning = tune(tuning, info.acceptance_rate)
+            state, *counts = made = self.transition(move_key, state, target, step_size, metric)
+            tuning = tune(tuning, made.acceptance)
             adapted = jnp.where(
                 time + 1 < self.warm_up, jnp.exp(tuning.log_step_size), tuned_step_size(tuning)
             )
             step_size = jnp.where(
                 time < self.warm_up, adapted.clip(max=self.longest_step), step_size
             )
-            counts = jnp.array(
-                [info.is_divergent, info.num_integration_steps, info.acceptance_rate]
-            )
-            return state, step_size, tuning, totals + jnp.where(time < discarded, 0.0, counts)
+            counted = jnp.where(time < discarded, 0.0, jnp.array(counts))
+            return state, step_size, tuning, totals + counted
 
         # One loop serves warm-up and sampling, so the kernel is compiled once.
         def draw(carry: tuple, index: Array) -> tuple[tuple, Array]:
@@ -121,9 +156,9 @@ class AbstractHamiltonian(AbstractChain):
             return carry, evaluate(carry[0].position)
 
         start_key, chain_key = jax.random.split(key)
-        state = blackjax.hmc.init(standard_normal(start_key, (dimension,)), log_density)
+        state = self.first_state(standard_normal(start_key, (dimension,)), target)
         step_size = jnp.asarray(self.step_size, float)
-        start = (state, step_size, start_tuning(step_size), jnp.zeros(3))
+        start = (state, step_size, start_tuning(step_size), jnp.zeros(4))
         (state, step_size, _, totals), values = jax.lax.scan(draw, start, jnp.arange(self.length))
         return values, totals, step_size, state.position
 
@@ -133,27 +168,15 @@ class Hmc(AbstractHamiltonian):
     """Trajectories of about a quarter turn, jittered so that no length is periodic."""
 
     name: ClassVar[str] = "hmc"
-    longest_step: ClassVar[float] = _QUARTER_TURN
+    longest_step: ClassVar[float] = QUARTER_TURN
 
     def transition(
-        self, key: PRNGKeyArray, state: Any, log_density: Callable, step_size: Scalar, metric: Any
-    ) -> tuple[Any, Any]:
-        import blackjax
-
-        jitter_key, move_key = jax.random.split(key)
-        steps = jnp.ceil(_QUARTER_TURN / step_size - 1e-9)
-        jitter = jax.random.uniform(jitter_key, minval=1 - _JITTER, maxval=1 + _JITTER)
-        return blackjax.hmc.build_kernel(_rotation)(
-            move_key,
-            state,
-            log_density,
-            jitter * _QUARTER_TURN / steps,
-            metric,
-            steps.clip(max=_MOST_STEPS).astype(int),
-        )
+        self, key: PRNGKeyArray, state: Any, target: AbstractTarget, step_size: Scalar, metric: Any
+    ) -> Move:
+        return quarter_turn(key, state, target.log_density, step_size, metric)
 
     def cost(self, prior: AbstractPrior, functionals: int) -> Cost:
-        return self._cost(prior, functionals, 60, 1 + 2 * math.ceil(_QUARTER_TURN / self.step_size))
+        return self._cost(prior, functionals, 60, 1 + 2 * math.ceil(QUARTER_TURN / self.step_size))
 
 
 @final
@@ -166,15 +189,15 @@ class Nuts(AbstractHamiltonian):
     doublings: int = eqx.field(static=True, default=9)
 
     def transition(
-        self, key: PRNGKeyArray, state: Any, log_density: Callable, step_size: Scalar, metric: Any
-    ) -> tuple[Any, Any]:
+        self, key: PRNGKeyArray, state: Any, target: AbstractTarget, step_size: Scalar, metric: Any
+    ) -> Move:
         import blackjax
 
         # A trajectory that doubles from under a half turn to over a whole one misses its U-turn.
         steps = 2 ** jnp.ceil(jnp.log2(1 + 1.03 * math.pi / step_size)) - 1
         step_size = jnp.minimum(step_size, 1.8 * math.pi / steps)
         kernel = blackjax.nuts.build_kernel(_rotation)
-        return kernel(key, state, log_density, step_size, metric, self.doublings)
+        return _moved(*kernel(key, state, target.log_density, step_size, metric, self.doublings))
 
     def cost(self, prior: AbstractPrior, functionals: int) -> Cost:
         return self._cost(prior, functionals, 140 + 12 * self.doublings, 12 / self.step_size)

@@ -1,7 +1,9 @@
 """Metropolis' method with proposals from the Laplace approximation, given heavier tails."""
 
+import abc
 import math
-from typing import ClassVar, final
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple, final
 
 import equinox as eqx
 import jax
@@ -11,6 +13,7 @@ from jaxtyping import Array, PRNGKeyArray
 from bvmjax.core import AbstractPrior, Scalar
 from bvmjax.numerics.newton import maximise
 from bvmjax.numerics.variates import normal_from_words, open_uniform, standard_normal, word_pairs
+from bvmjax.samplers import proposals
 from bvmjax.samplers.chains import BURN_IN, CHAINS, AbstractChain, Evaluate, Run
 from bvmjax.samplers.interface import Cost
 from bvmjax.samplers.laplace import Laplace
@@ -26,56 +29,39 @@ def _block_size(size: int) -> int:
     return 128 if size <= 2**12 else max(2, 2 ** math.floor(math.log2(2**17 / size)))
 
 
-@final
-class Independence(AbstractChain):
-    """Each coordinate of a proposal is u + b u^3, for a standard normal u.
+class Proposal(NamedTuple):
+    """`transform` takes `normals` standard normal variates to a point z, and to the log of the
+    standard normal density there over the proposal's."""
 
-    Its tails are heavier than exponential. The vector b has the length `heaviness`, and lies along
-    the coordinates that the data inform, so its price in acceptance is the same in any dimension.
-    With `recentred`, proposals are shifted from the mode to where a skewed posterior has its mass.
-    """
+    normals: int
+    transform: Callable[[Array], tuple[Array, Scalar]]
+    evaluations: Any = 0
+    """Of the posterior's density, in making it."""
+
+
+class AbstractIndependence(AbstractChain):
+    """Proposals that do not depend on the state."""
 
     name: ClassVar[str] = "independence"
     draws: int = eqx.field(static=True, default=1000)
     thinning: int = 1
-    heaviness: float = 0.05
-    recentred: bool = True
     shared: Laplace | None = None
 
-    def _centre(self, key: PRNGKeyArray, target: AbstractTarget, dimension: int) -> Array:
-        """The mean of the nearest normal law with unit variances, from antithetic points."""
-        noise = standard_normal(key, (_block_size(dimension) // 2, dimension))
-        noise = jnp.concatenate([noise, -noise])
-
-        def average(centre: Array) -> Scalar:
-            return jax.vmap(target.remainder)(centre[None] + noise).mean() - centre @ centre / 2
-
-        def search() -> Array:
-            return maximise(average, origin, lambda _, slope: slope, tolerance=0.05)[0]
-
-        origin = jnp.zeros(dimension)
-        return jax.lax.cond(self.recentred, search, lambda: origin).astype(jnp.float32)
+    @abc.abstractmethod
+    def proposal(self, key: PRNGKeyArray, target: AbstractTarget, dimension: int) -> Proposal:
+        """For one posterior."""
 
     def run(
         self, key: PRNGKeyArray, target: AbstractTarget, evaluate: Evaluate, start: Laplace
     ) -> Run:
         dimension = start.centre.size
-        informed = target.informed() + 1e-30
-        bend = (self.heaviness * informed / jnp.linalg.norm(informed)).astype(jnp.float32)
-        block_size, steps = _block_size(dimension), BURN_IN + self.length
-        centre_key, rounds_key = jax.random.split(key)
-        centre = self._centre(centre_key, target, dimension)
-
-        def displace(u: Array) -> tuple[Array, Array]:
-            stretch = bend * u**2
-            return stretch, centre + stretch * u
+        block_size, steps = min(_block_size(dimension), target.at_once), BURN_IN + self.length
+        proposal_key, rounds_key = jax.random.split(key)
+        normals, transform, evaluations = self.proposal(proposal_key, target, dimension)
 
         def weigh(u: Array) -> tuple[Scalar, Array]:
-            stretch, shift = displace(u)
-            z = u + shift
-            # The standard normal density at z, over the density of the proposal.
-            log_ratio = jnp.log1p(3 * stretch) - shift * (u + shift / 2)
-            return target.remainder(z) + log_ratio.sum().astype(float), evaluate(z)
+            z, log_ratio = transform(u)
+            return target.remainder(z) + log_ratio, evaluate(z)
 
         def keys_of(index: Array) -> tuple[PRNGKeyArray, PRNGKeyArray]:
             """A round's keys for its blocks of proposals, and for its decisions."""
@@ -84,11 +70,11 @@ class Independence(AbstractChain):
             return jax.random.split(proposal_key, blocks), decision_key
 
         def words(block_key: PRNGKeyArray) -> Array:
-            return jnp.concatenate(word_pairs(block_key, (block_size // 2, dimension)))
+            return jnp.concatenate(word_pairs(block_key, (block_size // 2, normals)))
 
         def propose(block_key: PRNGKeyArray) -> tuple[Array, Array]:
-            normals = normal_from_words(words(block_key))
-            return jax.vmap(weigh)(jax.lax.optimization_barrier(normals))
+            variates = normal_from_words(words(block_key))
+            return jax.vmap(weigh)(jax.lax.optimization_barrier(variates))
 
         def decide(current: tuple, proposal: tuple) -> tuple[tuple, tuple]:
             log_weight, values, threshold = proposal
@@ -118,7 +104,7 @@ class Independence(AbstractChain):
             latest = jnp.where(moves[:, 0], index * steps + jnp.arange(steps), latest).max()
             return state, kept, accepted + moves.mean(dtype=float), heaviest, total, latest
 
-        (functionals,) = jax.eval_shape(evaluate, bend).shape
+        (functionals,) = jax.eval_shape(evaluate, start.centre).shape
         nothing = jnp.full((self.length, CHAINS, functionals), jnp.nan)
         first = ((jnp.full(CHAINS, -jnp.inf), nothing[0]), nothing, 0.0, -jnp.inf, -jnp.inf, 0)
         _, kept, accepted, heaviest, total, latest = jax.lax.fori_loop(
@@ -135,11 +121,82 @@ class Independence(AbstractChain):
             {
                 "divergences": jnp.zeros(()),
                 # A density costs half of what its gradient does.
-                "gradients": jnp.asarray(CHAINS * self.length * self.thinning / 2, float),
+                "gradients": jnp.asarray(CHAINS * self.length * self.thinning + evaluations, float)
+                / 2,
                 "acceptance": accepted / self.thinning,
             },
-            last + displace(last)[1],
+            transform(last)[0],
         )
+
+
+@final
+class Independence(AbstractIndependence):
+    """Each coordinate of a proposal is u + b u^3, for a standard normal u.
+
+    Its tails are heavier than exponential. The vector b has the length `heaviness`, and lies along
+    the coordinates that the data inform, so its price in acceptance is the same in any dimension.
+    With `recentred`, proposals are shifted from the mode to where a skewed posterior has its mass.
+    """
+
+    heaviness: float = 0.05
+    recentred: bool = True
+
+    def _centre(self, key: PRNGKeyArray, target: AbstractTarget, dimension: int) -> Array:
+        """The mean of the nearest normal law with unit variances, from antithetic points."""
+        noise = standard_normal(key, (_block_size(dimension) // 2, dimension))
+        noise, at_once = jnp.concatenate([noise, -noise]), min(2 * len(noise), target.at_once)
+        # A gradient would keep all the batches in memory.
+        each = target.remainder if at_once == len(noise) else jax.checkpoint(target.remainder)
+
+        def average(centre: Array) -> Scalar:
+            return (
+                jax.lax.map(each, centre[None] + noise, batch_size=at_once).mean()
+                - centre @ centre / 2
+            )
+
+        def search() -> Array:
+            return maximise(average, origin, lambda _, slope: slope, tolerance=0.05)[0]
+
+        origin = jnp.zeros(dimension)
+        return jax.lax.cond(self.recentred, search, lambda: origin).astype(jnp.float32)
+
+    def proposal(self, key: PRNGKeyArray, target: AbstractTarget, dimension: int) -> Proposal:
+        informed = target.informed() + 1e-30
+        bend = (self.heaviness * informed / jnp.linalg.norm(informed)).astype(jnp.float32)
+        centre = self._centre(key, target, dimension)
+
+        def transform(u: Array) -> tuple[Array, Scalar]:
+            stretch = bend * u**2
+            shift = centre + stretch * u
+            log_ratio = jnp.log1p(3 * stretch) - shift * (u + shift / 2)
+            return u + shift, log_ratio.sum().astype(float)
+
+        return Proposal(dimension, transform)
 
     def cost(self, prior: AbstractPrior, functionals: int) -> Cost:
         return self._cost(prior, functionals, 10 * _block_size(max(prior.sizes)) + 60, 1)
+
+
+@final
+class AdaptiveIndependence(AbstractIndependence):
+    """Proposals from a mixture of t laws, which `stages` rounds fit to each posterior."""
+
+    thinning: int = 3
+    stages: int = 3
+
+    def proposal(self, key: PRNGKeyArray, target: AbstractTarget, dimension: int) -> Proposal:
+        mixture = proposals.fit(key, target, dimension, self.stages)
+
+        def transform(u: Array) -> tuple[Array, Scalar]:
+            z = mixture.transform(u)
+            return z, -z @ z / 2 - mixture.log_density(z)
+
+        return Proposal(mixture.normals, transform, self.stages * proposals.stage_size(dimension))
+
+    def cost(self, prior: AbstractPrior, functionals: int) -> Cost:
+        dimension = getattr(prior, "dimension", 0)
+        size = proposals.stage_size(dimension)
+        cost = self._cost(
+            prior, functionals, 1340, 1 + self.stages * size / self.draws / self.thinning
+        )
+        return cost.plus(32 * (proposals.COMPONENTS + 2) * size * dimension, 0)

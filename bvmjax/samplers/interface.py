@@ -61,6 +61,8 @@ class Cost(NamedTuple):
     likelihoods: float = 0.0
     """How often the likelihood is evaluated."""
     likelihoods_at_once: int = 0
+    serial: bool = False
+    """Whether a CPU gains less from a batch than it loses by waiting for its slowest member."""
 
     def plus(self, bytes: int, nanoseconds: float) -> "Cost":
         """The cost with further needs."""

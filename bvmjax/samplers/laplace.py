@@ -1,5 +1,6 @@
 """Laplace approximations: where a posterior lies, and the root of its covariance."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any, final
 
@@ -16,10 +17,10 @@ from bvmjax.core import (
     AbstractStatistic,
     Scalar,
 )
-from bvmjax.models import Autoregression, Density, WhiteNoise
-from bvmjax.numerics.newton import maximise
+from bvmjax.models import Augmented, Autoregression, Density, WhiteNoise
+from bvmjax.numerics.newton import maximise, maximise_keeping
 from bvmjax.numerics.roots import AbstractRoot, DenseRoot, DiagonalRoot
-from bvmjax.priors import AbstractGaussianProcess
+from bvmjax.priors import AbstractGaussianProcess, WithDelta
 from bvmjax.priors.steps import AbstractSteps
 from bvmjax.samplers.standardise import centre_and_scale
 
@@ -84,13 +85,49 @@ def alone(statistic: Any) -> Any:
     return jax.tree.map(lambda x: jnp.asarray(x)[None], statistic)
 
 
+def tractable(model: Any) -> Any:
+    """The model or, if its constant c is not computed, the same with c = 1 + O(delta^3) as 1."""
+    if isinstance(model, Augmented) and model.constant == "latent":
+        return dataclasses.replace(model, constant="symmetry")
+    return model
+
+
+def curvature(log_density: Callable[[Position], Scalar], position: Position) -> DenseRoot:
+    """The root from the whole Hessian."""
+    # A few rows at a time, as each takes the memory of all the data.
+    _, times = jax.linearize(jax.grad(log_density), position)
+    return DenseRoot(-jax.lax.map(times, jnp.eye(position.size), batch_size=8))
+
+
+def newton(
+    log_density: Callable[[Position], Scalar],
+    start: Position,
+    root_at: Callable[[Position], AbstractRoot],
+    tolerance: float = 1e-4,
+) -> Laplace:
+    """The root is that of the last step, which began within the `tolerance` of the mode."""
+
+    def solve(position: Position, gradient: Position) -> tuple[Position, AbstractRoot]:
+        root = root_at(position)
+        return root.solve(gradient), root
+
+    mode, converged, root = maximise_keeping(log_density, start, solve, tolerance)
+    return Laplace(mode, root, converged)
+
+
 def approximate(
-    model: AbstractModel, prior: AbstractFixedPrior, statistics: AbstractStatistic
+    model: AbstractModel,
+    prior: AbstractFixedPrior,
+    statistics: AbstractStatistic,
+    start: Position | None = None,
 ) -> Laplace:
     """The approximation to the average log posterior of statistics stacked on a first axis."""
+    if start is None and isinstance(prior, WithDelta):
+        return _from_base_mode(model, prior, statistics)
 
     def log_density(position: Position) -> Scalar:
-        return jax.vmap(lambda each: log_posterior(model, prior, each)(position))(statistics).mean()
+        each = jax.vmap(lambda each: log_posterior(tractable(model), prior, each)(position))
+        return each(statistics).mean()
 
     if has_independent_coordinates(model, prior):
         centre, scale = centre_and_scale(log_density, prior.dimension)
@@ -98,17 +135,24 @@ def approximate(
 
     def root_at(position: Position) -> AbstractRoot:
         if needs_general_matrix(model, prior):
-            # A few rows at a time, as each takes the memory of all the data.
-            _, times = jax.linearize(jax.grad(log_density), position)
-            return DenseRoot(-jax.lax.map(times, jnp.eye(prior.dimension), batch_size=8))
+            return curvature(log_density, position)
         assert isinstance(prior, AbstractGaussianProcess)
         (counts,) = jax.tree.leaves(statistics)
         return prior.root(counts.sum(axis=1).mean() * prior.decode(position).weights)
 
-    mode, converged = maximise(
-        log_density, jnp.zeros(prior.dimension), lambda x, gradient: root_at(x).solve(gradient)
-    )
-    return Laplace(mode, root_at(mode), converged)
+    return newton(log_density, jnp.zeros(prior.dimension) if start is None else start, root_at)
+
+
+def _from_base_mode(model: AbstractModel, prior: WithDelta, statistics: Any) -> Laplace:
+    """delta is held at 0 first. Far from the data, it could stand in for theta at a false mode."""
+
+    def stage(start: Position, freedom: Scalar) -> tuple[Position, Laplace]:
+        held = dataclasses.replace(prior, sd=freedom * prior.sd)
+        mode = approximate(model, held, statistics, start)
+        return mode.centre, mode
+
+    _, both = jax.lax.scan(stage, jnp.zeros(prior.dimension), jnp.arange(2.0))
+    return jax.tree.map(lambda x: x[1], both)
 
 
 def recentre(shared: Laplace, log_density: Callable[[Position], Scalar]) -> Laplace:

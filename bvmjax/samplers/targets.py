@@ -1,11 +1,14 @@
 """A posterior in Laplace coordinates z. It is exact wherever their centre and root came from."""
 
 import abc
-from typing import final
+import dataclasses
+import math
+from typing import Any, final
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from bvmjax.core import (
@@ -13,14 +16,42 @@ from bvmjax.core import (
     AbstractModel,
     AbstractParameter,
     AbstractStatistic,
+    Observations,
     Scalar,
     StepDensity,
 )
-from bvmjax.numerics.roots import AbstractProcessRoot
-from bvmjax.numerics.special import exp_excess
+from bvmjax.models import Augmented
+from bvmjax.models.index_likelihood import IndexLikelihood
+from bvmjax.models.regressions import AbstractLinearIndex
+from bvmjax.numerics.roots import AbstractProcessRoot, whitening
+from bvmjax.numerics.special import exp_excess, largest
+from bvmjax.priors import WithDelta
+from bvmjax.samplers import ridges
 from bvmjax.samplers.laplace import Laplace, log_posterior
 
 Coordinates = Float[Array, " dimension"]
+
+_MOST_AT_ONCE, CACHED_NUMBERS = 128, 2**19
+# A likelihood of so many numbers fills a CPU's vector units by itself.
+VECTORISED_NUMBERS = 2048
+_FAR_SD = 0.85
+_ERROR_POINTS, _ERROR_RADIUS = 8, 1.5
+
+
+def numbers_read(model: Any, statistic: Any) -> int:
+    """About how many numbers one evaluation of the likelihood passes over."""
+    numbers = sum(math.prod(jnp.shape(x)) for x in jax.tree.leaves(statistic))
+    return numbers * (model.nodes_per_observation if isinstance(model, Augmented) else 1)
+
+
+def localised(model: Any, centre: Any, statistic: Any) -> Any:
+    """The model, or one whose `log_likelihood` is faster around this parameter."""
+    fast = None
+    if isinstance(model, Augmented) and model.constant != "latent":
+        fast = model.on_errors(statistic)
+    elif isinstance(model, AbstractLinearIndex):
+        fast = IndexLikelihood.of(model, statistic, None, 0)
+    return model if fast is None else fast.near(centre)
 
 
 class AbstractTarget(eqx.Module):
@@ -38,18 +69,40 @@ class AbstractTarget(eqx.Module):
     def informed(self) -> Coordinates:
         """How far each coordinate may be from normal, up to one factor."""
 
+    def log_density(self, z: Coordinates) -> Scalar:
+        """Up to a constant."""
+        return self.remainder(z) - jnp.sum(z**2) / 2
+
+    @property
+    def numbers(self) -> int:
+        """How many single observations' numbers one evaluation passes over."""
+        return 0
+
+    @property
+    def at_once(self) -> int:
+        """The most points, as a power of two, whose evaluation stays in the cache."""
+        fitting = max(2, CACHED_NUMBERS // max(self.numbers, 1))
+        return min(_MOST_AT_ONCE, 2 ** (fitting.bit_length() - 1))
+
 
 @final
 class GeneralTarget(AbstractTarget):
     """For any model and prior, through their log-densities."""
 
-    model: AbstractModel
+    model: Any
     prior: AbstractFixedPrior
-    statistic: AbstractStatistic
+    statistic: Any
     laplace: Laplace
+    ridge: ridges.Ridge | None = None
+
+    @property
+    def numbers(self) -> int:
+        is_single = isinstance(self.statistic, Observations)
+        return numbers_read(self.model, self.statistic) if is_single else 0
 
     def _position(self, z: Coordinates) -> Coordinates:
-        return self.laplace.centre + self.laplace.root(z.astype(float))
+        z = z.astype(float)
+        return self.laplace.centre + self.laplace.root(z if self.ridge is None else self.ridge(z))
 
     def remainder(self, z: Coordinates) -> Scalar:
         log_density = log_posterior(self.model, self.prior, self.statistic)
@@ -60,6 +113,17 @@ class GeneralTarget(AbstractTarget):
 
     def informed(self) -> Coordinates:
         return jnp.ones_like(self.laplace.centre)
+
+    def straightened(self, loose: dict[int, float]) -> "GeneralTarget":
+        """For a ridge along the directions that move the prior's `loose` coordinates."""
+        origin, places = jnp.zeros(self.prior.dimension), np.array(list(loose))
+        rows = jax.jacobian(lambda z: self._position(z)[places])(origin)
+        inverse = whitening(rows.T)
+        far = inverse.T @ (np.array(list(loose.values())) - self.laplace.centre[places])
+        ridge = ridges.fit(
+            self.log_density, rows.T @ inverse, far, _FAR_SD * inverse.T, self.at_once
+        )
+        return dataclasses.replace(self, ridge=ridge)
 
 
 @final
@@ -108,7 +172,10 @@ def in_laplace_coordinates(
     model: AbstractModel, prior: AbstractFixedPrior, statistic: AbstractStatistic, laplace: Laplace
 ) -> AbstractTarget:
     """The posterior, in the fastest form that its root allows."""
-    general = GeneralTarget(model, prior, statistic, laplace)
+    local = localised(model, prior.decode(laplace.centre), statistic)
+    general = GeneralTarget(local, prior, statistic, laplace)
+    if isinstance(prior, WithDelta) and prior.loose:
+        return general.straightened(prior.loose)
     if not isinstance(laplace.root, AbstractProcessRoot):
         return general
     (counts,) = jax.tree.leaves(statistic)
@@ -116,3 +183,17 @@ def in_laplace_coordinates(
     return LogGaussianTarget(
         laplace.root, prior.decode(laplace.centre).weights, counts.sum(), slope
     )
+
+
+def quadrature_error(
+    model: Augmented, data: Observations, target: AbstractTarget, size: int
+) -> Scalar:
+    """How much twice the nodes change the log-likelihood, a little beyond the posterior."""
+    points = _ERROR_RADIUS * np.random.default_rng(0).normal(size=(_ERROR_POINTS, size))
+    finer = dataclasses.replace(model, fineness=2 * model.fineness)
+
+    def gap(z: Coordinates) -> Scalar:
+        parameter: Any = target.decode(z)
+        return model.log_likelihood(parameter, data) - finer.log_likelihood(parameter, data)
+
+    return largest(jnp.abs(jax.lax.map(gap, points)))

@@ -13,8 +13,9 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray, UInt32
 
 from bvmjax.core import AbstractStatistic
+from bvmjax.numerics.compiling import Frozen
 from bvmjax.samplers import AbstractSampler
-from bvmjax.study.compiling import Frozen
+from bvmjax.study.augmentation import SpecificationCheck
 from bvmjax.study.device import Device
 from bvmjax.study.replicate import Cell, replicate
 
@@ -28,7 +29,7 @@ _COMPILATION_LOCKS: dict[Hashable, threading.Lock] = {}
 def replicate_batches(
     key: PRNGKeyArray,
     cell: Cell,
-    sampler: AbstractSampler,
+    sampler: AbstractSampler | SpecificationCheck,
     indices: UInt32[Array, "steps batch"],
     used_steps: Array,
 ) -> dict[str, Array]:
@@ -40,6 +41,9 @@ def replicate_batches(
     # jit lets the shapes and the loop share one trace.
     @jax.jit
     def run_batch(row: Array) -> dict[str, Array]:
+        if row.size == 1:
+            # Under vmap a loop copies its state at each step, and compiles more slowly.
+            return jax.tree.map(lambda x: x[None], replicate(key, row[0], row[0], cell, sampler))
         return jax.vmap(lambda index: replicate(key, index, row.min(), cell, sampler))(row)
 
     def store_batch(step: Array, results: dict[str, Array]) -> dict[str, Array]:
@@ -70,10 +74,10 @@ class Kernel:
     """One route for one cell, compiled on first use, for up to about `most` replications."""
 
     def __init__(
-        self, cell: Cell, sampler: AbstractSampler, device: Device, most: int, pilot: bool = False
+        self, cell: Cell, sampler: Any, device: Device, most: int, examined: bool = True
     ) -> None:
         self._cell, self.sampler = Frozen(cell), sampler
-        self._examiner = None if pilot else cell.examiner
+        self._examiner = cell.examiner if examined else None
         self.cost = cell.cost(sampler)
         self.batch_size = min(device.batch_size(self.cost), max(most, _SMALL_BATCH))
         self._shape = (math.ceil(_LEAST_REPLICATIONS_PER_CALL / self.batch_size), self.batch_size)

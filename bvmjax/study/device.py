@@ -53,6 +53,8 @@ class Device:
 
     def batch_size(self, cost: Cost) -> int:
         """How many replications to vectorise over."""
+        if self.platform == "cpu" and cost.serial:
+            return 1
         if self.platform == "cpu":
             return max(1, min(max(_CPU_BATCH_BYTES, cost.shared_bytes) // cost.bytes, 256))
         return max(1, min(self.memory // 2 // cost.bytes, 2**16))

@@ -9,8 +9,8 @@ import numpy as np
 from jaxtyping import Array
 
 from bvmjax.core import AbstractConjugatePrior
+from bvmjax.numerics.compiling import compiled_quickly
 from bvmjax.priors import RandomSize
-from bvmjax.study.compiling import compiled_quickly
 from bvmjax.study.errors import StudyError
 from bvmjax.study.examiner import lipschitz_floor
 from bvmjax.study.parts import Parts

@@ -28,8 +28,8 @@ class Kind(Table):
     """One entry `{ kind = "...", ... }`."""
 
     stands_for: ClassVar[str]
-    fits: ClassVar[str]
-    """The kind of the model that it belongs to."""
+    fits: ClassVar[tuple[str, ...]]
+    """The kinds of model that it belongs to."""
 
     kind: str
 
@@ -103,7 +103,7 @@ class Python(Kind):
 
     model_config = ConfigDict(extra="allow")
     __pydantic_extra__: dict[str, JsonValue]
-    fits: ClassVar[str] = "python"
+    fits: ClassVar[tuple[str, ...]] = ("python",)
 
     target: UserObject
 
@@ -126,13 +126,26 @@ class Python(Kind):
         return "general"
 
 
-def _kind(fits: str, target: str, base: type[Kind] = Kind, **keys: Any) -> type[Kind]:
+class Parametric(Kind):
+    """Müller and Norets' prior."""
+
+    coefficient_sd: Annotated[Real, Field(gt=0, le=1e15)] = 10.0
+    log_sd: Real = 10.0
+
+    @property
+    def structure(self) -> str:
+        return "general"
+
+
+def _kind(
+    fits: str | tuple[str, ...], target: str, base: type[Kind] = Kind, **keys: Any
+) -> type[Kind]:
     fields: dict[str, Any] = {
         key: declared if isinstance(declared, tuple) else (declared, ...)
         for key, declared in keys.items()
     }
     kind = create_model(target.partition(":")[2], __base__=base, **fields)
-    kind.fits, kind.stands_for = fits, target
+    kind.fits, kind.stands_for = (fits,) if isinstance(fits, str) else fits, target
     return kind
 
 
@@ -140,7 +153,9 @@ def _process(name: str, **keys: Any) -> type[Kind]:
     return _kind("density", f"priors:{name}", **keys, grid=(Size | None, None))
 
 
-_SCALE = (Real, 1.0)
+SEMIPARAMETRIC = ("student_t_location", "student_t_regression", "weibull_regression")
+_SCALE, _SKEW, _INTEREST = (Real, 1.0), (Real, 0.0), (tuple[Whole, ...] | None, None)
+_BETA = (tuple[Real, ...], ...)
 _Weight = Annotated[str, one_of("weight", "stationary", "truth")]
 
 KINDS: dict[str, dict[str, type[Kind]]] = {
@@ -149,6 +164,13 @@ KINDS: dict[str, dict[str, type[Kind]]] = {
         "density": _kind("density", "models:Density"),
         "autoregression": _kind(
             "autoregression", "models:Autoregression", start=(Real | None, None)
+        ),
+        "student_t_location": _kind("student_t_location", "models:StudentTLocation", nu=Real),
+        "student_t_regression": _kind(
+            "student_t_regression", "models:StudentTRegression", interest=_INTEREST
+        ),
+        "weibull_regression": _kind(
+            "weibull_regression", "models:WeibullRegression", interest=_INTEREST
         ),
         "python": Python,
     },
@@ -159,12 +181,28 @@ KINDS: dict[str, dict[str, type[Kind]]] = {
         "rough_density": _kind("density", "truths:RoughDensity", smoothness=Real),
         "tanh_map": _kind("autoregression", "truths:TanhMap", scale=_SCALE),
         "sine_map": _kind("autoregression", "truths:SineMap", scale=_SCALE),
+        "skew_t_location": _kind(
+            "student_t_location", "truths:SkewTLocation", nu=Real, local_skew=_SKEW
+        ),
+        "skew_t_regression": _kind(
+            "student_t_regression",
+            "truths:SkewTRegression",
+            beta=_BETA,
+            nu=Real,
+            sd=_SCALE,
+            local_skew=_SKEW,
+        ),
+        "weibull_regression": _kind(
+            "weibull_regression", "truths:WeibullRegression", beta=_BETA, shape=Real
+        ),
         "python": Python,
     },
     "functional": {
         "squared_norm": _kind("white_noise", "functionals:SquaredNorm"),
         "linear_sequence": _kind("white_noise", "functionals:LinearSequence", decay=Real),
-        "coefficient": _kind("white_noise", "functionals:Coefficient", index=Whole),
+        "coefficient": _kind(
+            ("white_noise", *SEMIPARAMETRIC), "functionals:Coefficient", index=Whole
+        ),
         "moment": _kind("density", "functionals:Moment", order=Real),
         "cdf": _kind("density", "functionals:Cdf", at=Real),
         "haar_series": _kind("density", "functionals:HaarSeries", alpha=Real),
@@ -200,6 +238,7 @@ KINDS: dict[str, dict[str, type[Kind]]] = {
         "squared_exponential": _process("SquaredExponential", length_scale=Real, scale=_SCALE),
         "gaussian_process": _process("GaussianProcess", covariance=UserObject),
         "steps": _kind("autoregression", "priors:Steps", Stepped),
+        "muller_norets": _kind(SEMIPARAMETRIC, "priors:MullerNorets", Parametric),
         "python": Python,
     },
 }

@@ -12,12 +12,17 @@ import pyarrow as pa
 from bvmjax.study.errors import StudyError, located
 from bvmjax.study.spec import Study, load_study
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "manifest.json"
 SUMMARY = "summary.csv"
 SIZES = "size_posterior.csv"
 ROWS = "rows"
 THEORY_COLUMNS = ["efficient_estimate", "bvm_distance", "lipschitz_distance", "squared_error"]
+AUGMENTATION_COLUMNS = [
+    *("estimate", "estimate_se", "quadrature_error", "overflows"),
+    *("log_bayes_factor", "log_bayes_factor_se"),
+]
+DELTA_COLUMNS = ["delta_mean", "delta_sd"]
 # Smaller posterior probabilities of a size are not stored.
 LEAST_SIZE_PROBABILITY = 1e-9
 
@@ -35,7 +40,8 @@ def end_columns(levels: tuple[float, ...]) -> list[str]:
 def row_schema(levels: tuple[float, ...]) -> pa.Schema:
     """The columns of a chunk, which has a row for each replication and functional.
 
-    A chunk of format 1 ends at `divergences`, and one of format 2 at `size_probabilities`.
+    A chunk of format 1 ends at `divergences`, one of format 2 at `size_probabilities`, and one of
+    format 3 at `squared_error`.
     """
     estimates = ["true_value", "mean", "sd", "probability_below", *end_columns(levels)]
     diagnostics = ["cdf_error", "ess_tail", "ess_bulk", "r_hat", "divergences"]
@@ -50,7 +56,8 @@ def row_schema(levels: tuple[float, ...]) -> pa.Schema:
             *((name, pa.float64()) for name in ("gradients", "acceptance", "step_size", "size")),
             ("sizes", pa.list_(pa.int32())),
             ("size_probabilities", pa.list_(pa.float64())),
-            *((name, pa.float64()) for name in THEORY_COLUMNS),
+            *((name, pa.float64()) for name in THEORY_COLUMNS + AUGMENTATION_COLUMNS),
+            *((name, pa.list_(pa.float64())) for name in DELTA_COLUMNS),
         ]
     )
 

@@ -14,12 +14,15 @@ from jaxtyping import Array
 
 from bvmjax import core, models, truths
 from bvmjax.core.forms import as_functional
-from bvmjax.core.geometry import FUNCTIONS
+from bvmjax.core.geometry import FUNCTIONS, at_resolution
+from bvmjax.models.regressions import AbstractLinearIndex
+from bvmjax.samplers.interface import parameter_shape
 from bvmjax.study.errors import StudyError, located
 from bvmjax.study.kinds import Kind, Python
 from bvmjax.study.resolutions import Resolutions, extrapolate
 from bvmjax.study.spec import Study
 from bvmjax.study.user_code import UserCode, blamed
+from bvmjax.truths.regressions import AbstractParametricTruth
 
 _LONGEST_MIXING = 1e8
 _PARAMETERS = {
@@ -110,16 +113,25 @@ class Parts:
         for name, entry in study.functionals.items():
             with located(f"functionals.{name}"):
                 self.functionals.append(functional := self._functional(entry))
-                with blamed("cannot be evaluated at the truth"):
+                is_ours = not study.has_user_objects
+                with blamed(
+                    "cannot be evaluated at the truth", ValueError if is_ours else StudyError
+                ):
                     value, error = self._true_value(functional)
                 _check_true_value(value, error, max(study.n))
             values.append(value)
         self.true_values = np.array(values)
 
     @property
-    def own_model(self) -> bool:
-        """Whether the model is the user's."""
+    def general_model(self) -> bool:
+        """Whether the model is none of the three that reduce to conjugate statistics."""
         return type(self.model) not in _PARAMETERS
+
+    def as_parameter_of(self, prior: core.AbstractFixedPrior) -> Any:
+        """The truth as one of the prior's parameters, or None if it is shaped otherwise."""
+        centre = at_resolution(self.resolutions.parameter, prior.size)
+        same = jax.tree.map(jnp.shape, centre) == jax.tree.map(jnp.shape, parameter_shape(prior))
+        return jax.tree.map(jnp.asarray, centre) if same else None
 
     def _model(self, entry: Kind) -> core.AbstractModel:
         if isinstance(entry, Python):
@@ -129,7 +141,9 @@ class Parts:
     def _truth(self, entry: Kind) -> core.AbstractTruth:
         if not isinstance(entry, Python):
             found = entry.build()
-            as_it_is = isinstance(found, truths.PowerSequence) and self.model == models.WhiteNoise()
+            as_it_is = isinstance(found, AbstractParametricTruth) or (
+                isinstance(found, truths.PowerSequence) and self.model == models.WhiteNoise()
+            )
             return found if as_it_is else truths.InModel(self.model, found.parameter)
         found = self.code.load(entry.target)
         if inspect.isfunction(found) and not _takes(found, **entry.arguments):
@@ -142,7 +156,8 @@ class Parts:
             found = adopt(self.code, entry)
         if isinstance(found, core.AbstractTruth) and not isinstance(found, FUNCTIONS):
             return found
-        if not isinstance(found, kind := _PARAMETERS.get(type(self.model), object)):
+        other = core.RegressionParameter if isinstance(self.model, AbstractLinearIndex) else object
+        if not isinstance(found, kind := _PARAMETERS.get(type(self.model), other)):
             raise StudyError(
                 f"{entry.target} gives a {type(found).__name__}; for this model it must be a"
                 f" core.{kind.__name__} or a core.AbstractTruth"

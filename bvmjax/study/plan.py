@@ -7,12 +7,24 @@ import jax.numpy as jnp
 import numpy as np
 
 from bvmjax.core import AbstractExperiment, AbstractGeometry, AbstractPrior
+from bvmjax.core.forms import OfBase
 from bvmjax.functionals.maps import WeightedNorm, digits_for
-from bvmjax.models import Density, WhiteNoise
+from bvmjax.models import Augmented, Density, WhiteNoise
+from bvmjax.models.regressions import AbstractLinearIndex
 from bvmjax.priors import RandomSize
 from bvmjax.priors.covariances import Covariance
-from bvmjax.samplers import AbstractSampler, Analytic, Exact, Hmc, Independence, Nuts, restrict
-from bvmjax.study import mappings, vetting
+from bvmjax.samplers import (
+    AbstractSampler,
+    AdaptiveIndependence,
+    Analytic,
+    Exact,
+    Hmc,
+    Independence,
+    Latent,
+    Nuts,
+    restrict,
+)
+from bvmjax.study import augmentation, mappings, vetting
 from bvmjax.study.device import Device, host_memory
 from bvmjax.study.errors import StudyError, located
 from bvmjax.study.examiner import Examiner
@@ -27,6 +39,12 @@ from bvmjax.study.user_code import blamed
 
 # No route needs less for a coefficient or bin; checked before any array of that size exists.
 _LEAST_BYTES_PER_COORDINATE = 150
+# What `auto` tries, for each source of the constant. `Latent` stands by in case quadrature fails.
+_AUGMENTED_CHAINS: dict[str, list[Any]] = {
+    "symmetry": [AdaptiveIndependence, Nuts],
+    "quadrature": [AdaptiveIndependence, Nuts, Latent],
+    "latent": [Latent],
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,7 +58,7 @@ class Task:
     likely: LikelySizes | None = None
     """Of a random number of bins."""
     geometry: AbstractGeometry | None = None
-    """Of the user's model."""
+    """Of a general model, for the prediction."""
     without_theory: str = ""
     """Why the cell has no examiner."""
 
@@ -57,7 +75,9 @@ class Task:
     @property
     def mappings(self) -> int:
         """The most memory mappings that its compiled code takes."""
-        return mappings.most_needed(self.routes, len(self.cell.prior.sizes))
+        # The check of specification takes about as many as another route.
+        routes = self.routes + self.routes[:1] * isinstance(self.cell.model, Augmented)
+        return mappings.most_needed(routes, len(self.cell.prior.sizes))
 
 
 class Plan(NamedTuple):
@@ -112,14 +132,23 @@ class _Planner:
         what = f"one replication with size {size:,} at n = {n}"
         _check_memory(needed, self.device.memory, what, "lower n, the prior's size or the draws")
 
-    def _routes(self, name: str, structure: str, analytic: bool) -> tuple[AbstractSampler, ...]:
-        sampler, chains = self.study.methods[name].sampler, (Independence, Hmc, Nuts)
+    def _routes(
+        self, name: str, structure: str, analytic: bool, model: object = None
+    ) -> tuple[AbstractSampler, ...]:
+        sampler = self.study.methods[name].sampler
+        chains: list[Any] = [Independence, Hmc, Nuts]
+        if isinstance(model, AbstractLinearIndex):
+            chains = [AdaptiveIndependence, Nuts] + [Hmc] * (sampler != "auto")
+        if isinstance(model, Augmented):
+            chains = [AdaptiveIndependence, Hmc, Nuts, Latent]
+            chains = _AUGMENTED_CHAINS[model.constant] if sampler == "auto" else chains
         if sampler != "auto":
-            kinds = [kind for kind in (Analytic, Exact, *chains) if kind.name == sampler]
+            every: list[Any] = [Analytic, Exact, *chains]
+            kinds = [kind for kind in every if kind.name == sampler]
         elif structure in ("conjugate", "random"):
             kinds = [Analytic, Exact] if analytic else [Exact]
         else:
-            kinds = list(chains)
+            kinds = chains
         with located("draws"):
             return tuple(
                 Analytic() if kind is Analytic else kind(self.study.draws) for kind in kinds
@@ -163,7 +192,7 @@ class _Planner:
 
     def _likely(self, prior: AbstractPrior, n: int) -> LikelySizes | None:
         truth = self.parts.resolutions
-        unknown = self.study.calibrate or self.parts.own_model or truth.parameter is None
+        unknown = self.study.calibrate or self.parts.general_model or truth.parameter is None
         if unknown or not isinstance(prior, RandomSize):
             return None
         fits = fits_for(prior.family, truth, n)
@@ -177,16 +206,23 @@ class _Planner:
         functionals = self._functionals(
             n, prior, int(likely.sizes[0]) if likely else prior.sizes[0]
         )
-        structure, numbers = method.prior.structure, 0
+        model, structure, fingerprint = parts.model, method.prior.structure, []
         analytic = not any(each.needs_draws for each in functionals.values())
         if study.has_user_objects:
             assert experiment is not None
             with located(f"methods.{name}"):
                 verdict = vetting.vet(parts.model, experiment, prior, functionals)
             prior, structure, analytic = verdict.prior, verdict.structure, verdict.analytic
-            numbers = verdict.numbers if parts.own_model else 0
-            values = [*parts.true_values.tolist(), *verdict.fingerprint]
-            self.fingerprints.setdefault(name, {})[str(n)] = values
+            fingerprint = [*parts.true_values.tolist(), *verdict.fingerprint]
+            self.fingerprints.setdefault(name, {})[str(n)] = fingerprint
+        restricted = restrict(prior, list(functionals.values()))
+        if method.augment:
+            with located(f"methods.{name}.augment"):
+                model = augmented = augmentation.augmented_model(parts, prior)
+            prior = augmentation.augmented_prior(prior, augmented, method.delta_sd)
+            structure = "latent" if augmented.constant == "latent" else "augmented"
+            restricted = list(map(OfBase, restricted))
+            fingerprint += np.asarray(augmented.unit).tolist()
         with located(f"methods.{name}.sampler"):
             check_sampler(method.sampler, structure, analytic)
 
@@ -201,18 +237,23 @@ class _Planner:
         if experiment is not None and not study.calibrate:
             truth = FixedTruth(experiment, jnp.asarray(parts.true_values))
         cell = Cell(
-            parts.model,
+            model,
             # Where n does not shape the data, cells share a compilation across it.
             jnp.asarray(n, float) if type(parts.model) in (WhiteNoise, Density) else n,
             truth,
             prior,
-            restrict(prior, list(functionals.values())),
+            restricted,
             jnp.asarray(np.array(corrections)),
             jnp.asarray(np.array(study.levels)),
             method.interval,
-            numbers,
         )
-        task = Task(name, n, cell, self._routes(name, structure, analytic), likely)
+        if parts.general_model:
+            with (
+                located(f"methods.{name}"),
+                blamed("its data cannot be simulated or estimated from"),
+            ):
+                cell = cell.measured()
+        task = Task(name, n, cell, self._routes(name, structure, analytic, model), likely)
         with located(f"methods.{name}.prior"):
             self._check_fits(task.bytes, prior.sizes[-1], n)
         return task

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from bvmjax import priors
-from bvmjax.core import AbstractPrior
+from bvmjax.core import AbstractPrior, RegressionParameter
 from bvmjax.priors import covariances
 from bvmjax.study.errors import located
 from bvmjax.study.fits import fits_for
@@ -25,7 +25,7 @@ class PriorBuilder:
 
     def __init__(self, study: Study, parts: Parts) -> None:
         self._study, self._truth, self._functionals = study, parts.resolutions, parts.functionals
-        self._code = parts.code
+        self._code, self._model = parts.code, parts.model
         self._process = functools.cache(lambda kind, **parameters: kind(**parameters))
         self._loaded: dict[str, covariances.Covariance] = {}
         self.covariances: dict[str, covariances.Covariance] = {}
@@ -38,6 +38,8 @@ class PriorBuilder:
         parameters = method.prior_parameters(n)
         if method.prior.structure == "process":
             return self._gaussian_process(name, method.prior.builder(), parameters, n)
+        if method.prior.kind == "muller_norets":
+            return self._parametric(parameters)
         if method.prior.kind == "steps":
             return self._steps(parameters, n)
         if method.prior.structure == "random":
@@ -62,6 +64,15 @@ class PriorBuilder:
             covariances.square_root(covariance, 64)
             grid = default_grid(covariance, kind.largest_grid, self._truth, self._functionals, n)
         return self._process(kind, grid=grid, **parameters)
+
+    def _parametric(self, parameters: dict[str, Any]) -> AbstractPrior:
+        truth = self._truth.parameter
+        if not isinstance(truth, RegressionParameter):
+            raise ValueError(
+                "takes its size from the truth, which needs a core.RegressionParameter"
+            )
+        nuisance = getattr(self._model, "nuisance", sorted(truth.nuisance))
+        return priors.MullerNorets(truth.coefficients.size, tuple(nuisance), **parameters)
 
     def _steps(self, parameters: dict[str, Any], n: int) -> AbstractPrior:
         if n < 2:

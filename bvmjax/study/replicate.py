@@ -1,5 +1,6 @@
 """One replication, as a pure function of a key and a cell."""
 
+import dataclasses
 from typing import Any, NamedTuple, final
 
 import equinox as eqx
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from bvmjax import theory
 from bvmjax.core import (
     AbstractExperiment,
     AbstractFunctional,
@@ -19,13 +21,20 @@ from bvmjax.core import (
 )
 from bvmjax.core.maps import DIGITS, LARGEST_BOUND
 from bvmjax.functionals.maps import DRAWS_AT_ONCE
-from bvmjax.models import Autoregression, WhiteNoise
+from bvmjax.models import AbstractIndependent, Augmented, Autoregression, WhiteNoise
 from bvmjax.models.autoregression import BLOCK
+from bvmjax.models.scores import is_semiparametric
 from bvmjax.numerics.markov import node_count
 from bvmjax.samplers import AbstractChain, AbstractSampler, Cost, Inference
 from bvmjax.samplers.calibration import randomised_cdf, simulate_from_prior
+from bvmjax.samplers.hamiltonian import AbstractHamiltonian
 from bvmjax.samplers.laplace import needs_general_matrix
+from bvmjax.samplers.targets import CACHED_NUMBERS, VECTORISED_NUMBERS, numbers_read
+from bvmjax.study.augmentation import SpecificationCheck
 from bvmjax.study.examiner import Evidence, Examiner
+
+# The rows of a Hessian take as much.
+_LEAST_AT_ONCE = 32
 
 
 @final
@@ -63,7 +72,7 @@ class Cell(eqx.Module):
     levels: Float[Array, " levels"]
     interval: str = eqx.field(static=True)
     numbers: int = eqx.field(static=True, default=0)
-    """How many the user's model reads each time that its likelihood is evaluated."""
+    """How many a general model reads each time that its likelihood is evaluated."""
     examiner: Examiner | None = None
 
     def simulate(self, key: PRNGKeyArray) -> Simulated:
@@ -74,7 +83,23 @@ class Cell(eqx.Module):
         data = self.truth.experiment.simulate(key)
         return Simulated(self.model.reduce(data, *self.prior.sizes), self.truth.true_values, data)
 
-    def cost(self, sampler: AbstractSampler) -> Cost:
+    def frequentist(self, statistic: Any) -> dict[str, Array]:
+        """The model's own estimates of the functionals, if it has any."""
+        model, functionals = self.model, self.functionals
+        if isinstance(model, Augmented):
+            model, functionals = model.base, [each.functional for each in functionals]  # type: ignore[attr-defined]
+        if not (is_semiparametric(model) and hasattr(model, "estimate")):
+            return {}
+        estimates, errors = theory.frequentist(model, statistic, functionals)
+        return {"estimate": estimates, "estimate_se": errors}
+
+    def measured(self) -> "Cell":
+        """The cell with its `numbers`."""
+        statistic = jax.eval_shape(lambda: self.simulate(jax.random.key(0)).statistic)
+        jax.eval_shape(lambda each: self.frequentist(each), statistic)
+        return dataclasses.replace(self, numbers=numbers_read(self.model, statistic))
+
+    def cost(self, sampler: AbstractSampler | SpecificationCheck) -> Cost:
         """The sampler's cost, and that of data which are finer than its prior."""
         cost, sizes = sampler.cost(self.prior, len(self.functionals)), self.prior.sizes
         held = [np.size(x) for x in jax.tree.leaves(self.truth and self.truth.experiment)]
@@ -86,12 +111,18 @@ class Cell(eqx.Module):
             cost = cost.plus(
                 64 * entries * (sampler.shared is None), entries * cost.likelihoods / 10
             )
-        return cost.plus(
-            bytes=100 * finer + 16 * self.numbers * cost.likelihoods_at_once,
+        # Proposals that would not fit in the cache are weighed a few at a time.
+        at_once = cost.likelihoods_at_once
+        if isinstance(self.model, AbstractIndependent) and not isinstance(
+            sampler, AbstractHamiltonian
+        ):
+            at_once = min(at_once, max(_LEAST_AT_ONCE, CACHED_NUMBERS // max(self.numbers, 1)))
+        return cost._replace(serial=self.numbers >= VECTORISED_NUMBERS).plus(
+            bytes=100 * finer + 16 * self.numbers * at_once,
             nanoseconds=80 * finer + 5 * self.numbers * cost.likelihoods,
         )
 
-    def _chain_and_stationary_laws(self, sampler: AbstractSampler) -> tuple[int, float]:
+    def _chain_and_stationary_laws(self, sampler: object) -> tuple[int, float]:
         """The bytes and nanoseconds of an autoregression's own work."""
         size, draws = self.prior.sizes[-1], getattr(sampler, "draws", 0)
         digits = min(getattr(functional, "digits", DIGITS) for functional in self.functionals)
@@ -104,7 +135,11 @@ class Cell(eqx.Module):
 
 
 def replicate(
-    study_key: PRNGKeyArray, index: Array, first: Array, cell: Cell, sampler: AbstractSampler
+    study_key: PRNGKeyArray,
+    index: Array,
+    first: Array,
+    cell: Cell,
+    sampler: AbstractSampler | SpecificationCheck,
 ) -> dict[str, Array]:
     """Simulate a data set and analyse it. Each result has the functionals on its first axis.
 
@@ -113,6 +148,8 @@ def replicate(
     key = jax.random.fold_in(study_key, index)
     data_key, posterior_key = jax.random.split(key)
     statistic, true_values, _ = simulated = cell.simulate(data_key)
+    if isinstance(sampler, SpecificationCheck):
+        return sampler(jax.random.fold_in(key, 4), cell.model, cell.prior, statistic)
     inferences = sampler(posterior_key, cell.model, cell.prior, statistic, cell.functionals)
 
     def describe(inference: Inference, true_value: Scalar, correction: Scalar) -> dict[str, Array]:
@@ -135,7 +172,9 @@ def replicate(
         }
 
     stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *inferences)
-    results = jax.vmap(describe)(stacked, true_values, cell.corrections)
+    results = jax.vmap(describe)(stacked, true_values, cell.corrections) | cell.frequentist(
+        statistic
+    )
     if (examiner := cell.examiner) is None:
         return results
 

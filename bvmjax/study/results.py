@@ -172,6 +172,8 @@ class Results:
         interval = request.interval or stored_interval
         shared = summary.posterior_measures(rows) | {"interval": interval}
         shared |= summary.theory_measures(examined, forecast)
+        if examined is not None and self.study.methods[method].augment and not self.study.calibrate:
+            shared |= summary.specification_measures(examined[: self.study.theory_replications])
         for level in request.levels:
             if interval == stored_interval and level in self.study.levels:
                 measure = summary.stored_interval_measures
@@ -184,4 +186,5 @@ class Results:
                 self.study.check_draws(method, level, interval)
                 measure = summary.implied_interval_measures
             predicted = shortfall.predicted(forecast, level, interval)
-            yield shared | {"level": level} | measure(rows, level, interval) | predicted
+            beside = summary.estimator_measures(rows, level, interval)
+            yield shared | {"level": level} | measure(rows, level, interval) | predicted | beside

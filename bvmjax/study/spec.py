@@ -12,8 +12,16 @@ from pydantic import Field, StrictBool, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from bvmjax.study.errors import StudyError, located
-from bvmjax.study.fields import Levels, Name, SampleSizes, Table, Whole, one_of
-from bvmjax.study.kinds import KINDS, FunctionalKind, Kind, ModelKind, PriorKind, TruthKind
+from bvmjax.study.fields import Levels, Name, Real, SampleSizes, Table, Whole, one_of
+from bvmjax.study.kinds import (
+    KINDS,
+    SEMIPARAMETRIC,
+    FunctionalKind,
+    Kind,
+    ModelKind,
+    PriorKind,
+    TruthKind,
+)
 from bvmjax.study.user_code import Reference
 
 MAX_REPLICATIONS = 10**9
@@ -26,6 +34,8 @@ _SAMPLERS = {
     "random": ("auto", "analytic", "exact"),
     "process": ("auto", *_CHAINS),
     "general": ("auto", *_CHAINS),
+    "augmented": ("auto", *_CHAINS, "latent"),
+    "latent": ("auto", "latent"),
 }
 
 Interval = Annotated[str, one_of("interval", "equal_tailed", "hpd", "lower", "upper")]
@@ -42,6 +52,8 @@ def check_sampler(sampler: str, structure: str, analytic: bool = True) -> None:
     if sampler in usable:
         return
     cause = "needs a fixed size" if structure == "random" else "needs a conjugate prior"
+    if structure == "latent":
+        cause = "needs the augmented model's constant, for which the model needs a `support`"
     if sampler in _SAMPLERS[structure]:
         cause = "knows no cumulants of one of the functionals"
     raise ValueError(f"{sampler!r} {cause}; use one of {', '.join(usable)}")
@@ -51,9 +63,23 @@ class Method(Table):
     """A prior, and how its posterior becomes an interval."""
 
     prior: PriorKind
-    sampler: Annotated[str, one_of("sampler", *_SAMPLERS["conjugate"])] = "auto"
+    sampler: Annotated[str, one_of("sampler", *_SAMPLERS["conjugate"], "latent")] = "auto"
     correction: Annotated[str, one_of("correction", "none", "recentre")] = "none"
     interval: Interval = "equal_tailed"
+    augment: StrictBool = False
+    delta_sd: Annotated[Real, Field(gt=0, le=1e15)] | None = None
+
+    @model_validator(mode="after")
+    def _only_if_augmented(self) -> Self:
+        if not self.augment and (self.sampler == "latent" or self.delta_sd is not None):
+            key = "the sampler 'latent'" if self.sampler == "latent" else "delta_sd"
+            raise ValueError(f"{key} is for an augmented model; add augment = true, or remove it")
+        return self
+
+    @property
+    def structure(self) -> str:
+        """That of the prior, or "augmented"."""
+        return "augmented" if self.augment else self.prior.structure
 
     def prior_parameters(self, n: int) -> dict[str, Any]:
         """The prior's parameters, with its rules evaluated at n."""
@@ -70,8 +96,8 @@ class Method(Table):
         if self.sampler == "analytic":
             return 0
         # A chain is accepted from an effective sample size of 40% of its draws.
-        general = own_model or self.prior.structure in ("process", "general")
-        ranks = 2.5 if self.sampler in _CHAINS or (general and self.sampler == "auto") else 1.0
+        general = own_model or self.structure in ("process", "general", "augmented")
+        ranks = 2.5 if self.sampler in _CHAINS or (general and self.sampler != "exact") else 1.0
         return math.ceil(ranks / tail_probability(level, interval) - 1 - 1e-6)
 
 
@@ -97,9 +123,14 @@ class Study(Table):
             self._check_fit(f"functionals.{name}", "functional", functional)
         for name, method in self.methods.items():
             self._check_fit(f"methods.{name}.prior", "prior", method.prior)
-            if method.prior.kind != "python":
+            if method.augment and self.model.kind not in (*SEMIPARAMETRIC, "python"):
+                raise ValueError(
+                    f"methods.{name}.augment: is for {', '.join(SEMIPARAMETRIC)} and your own"
+                    " models; remove it"
+                )
+            if method.prior.kind != "python" or method.augment:
                 with located(f"methods.{name}.sampler"):
-                    check_sampler(method.sampler, method.prior.structure)
+                    check_sampler(method.sampler, method.structure)
             if method.correction == "recentre" and self.model.kind != "white_noise":
                 raise ValueError(
                     f"methods.{name}.correction: 'recentre' is for white_noise only; remove it"
@@ -124,8 +155,8 @@ class Study(Table):
         return any(keys & entry.parameters.keys() for entry in self.entries)
 
     def _check_fit(self, place: str, slot: str, entry: Kind) -> None:
-        if entry.fits != self.model.kind and "python" not in (entry.fits, self.model.kind):
-            fitting = [name for name, kind in KINDS[slot].items() if kind.fits == self.model.kind]
+        if self.model.kind not in entry.fits and "python" not in (*entry.fits, self.model.kind):
+            fitting = [name for name, kind in KINDS[slot].items() if self.model.kind in kind.fits]
             raise ValueError(
                 f"{place}: {entry.kind} does not fit the model {self.model.kind};"
                 f" use one of {', '.join(fitting)}"

@@ -74,8 +74,7 @@ def _size_columns(
     sizes: np.ndarray, probabilities: np.ndarray | None, count: int
 ) -> dict[str, Any]:
     if probabilities is None:
-        lists = dict.fromkeys(("sizes", "size_probabilities"), pa.nulls(count))
-        return {"size": np.full(count, float(sizes[0])), **lists}
+        return {"size": np.full(count, float(sizes[0]))}
     probabilities = probabilities.reshape(count, -1)
     kept = probabilities >= layout.LEAST_SIZE_PROBABILITY
     offsets = np.append(0, kept.sum(axis=1).cumsum())
@@ -146,6 +145,11 @@ class Store:
             "replication": np.arange(indices.start, indices.stop).repeat(functionals.size),
             **_size_columns(np.array(sizes), results.pop("size_probabilities", None), count),
         }
+        for name in results.keys() & layout.DELTA_COLUMNS:
+            vectors = results.pop(name)
+            offsets = vectors.shape[2] * np.arange(count + 1)
+            unexamined = pa.array(np.isnan(vectors).any(axis=2).ravel())
+            columns[name] = pa.ListArray.from_arrays(offsets, vectors.ravel(), mask=unexamined)
         for name, values in results.items():
             if values.ndim == 2:
                 columns[name] = values.ravel()
@@ -154,7 +158,7 @@ class Store:
                 columns[layout.end_column(name, level)] = values[..., position].ravel()
         schema = layout.row_schema(self._study.levels)
         absent = {
-            field.name: np.full(count, np.nan) for field in schema if field.name not in columns
+            each.name: pa.nulls(count, each.type) for each in schema if each.name not in columns
         }
         table = pa.table(columns | absent, schema)
         # Dictionaries would be built, then dropped, for columns whose values never repeat.

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy import special
 
 from bvmjax import normal_theory
 from bvmjax.study import measures, shortfall
@@ -22,15 +23,25 @@ COLUMNS = [
     *("lipschitz_distance", "lipschitz_distance_se", "lipschitz_floor"),
     *("contraction", "contraction_se", "predicted_coverage", "predicted_bias"),
     *shortfall.CAUSES,
+    *(
+        name + suffix
+        for name in (
+            *("estimator_distance", "sd_ratio", "estimator_bias", "estimator_coverage"),
+            *("log_bayes_factor", "misspecified"),
+        )
+        for suffix in ("", "_se")
+    ),
 ]
 SIZE_COLUMNS = ["method", "n", "size", "probability", "probability_se"]
 # The columns of the rows that a summary reads, besides the ends of the intervals.
 INPUTS = [
     *("first_sampler", "attempts", "failed", "true_value"),
-    *("mean", "sd", "probability_below", "ess_tail", "size"),
+    *("mean", "sd", "probability_below", "ess_tail", "size", "estimate", "estimate_se"),
 ]
 # Those that it reads of the examined replications.
-THEORY_INPUTS = [*THEORY_COLUMNS, "ess_tail", "ess_bulk"]
+THEORY_INPUTS = [*THEORY_COLUMNS, "ess_tail", "ess_bulk", "log_bayes_factor"]
+# Jeffreys calls the evidence of a Bayes factor beyond this strong.
+_STRONG_EVIDENCE = 10
 
 
 def _columns(rows: pa.Table, *names: str) -> list[np.ndarray]:
@@ -68,7 +79,7 @@ def theory_measures(rows: pa.Table | None, forecast: dict[str, Any]) -> dict[str
     examined = ~np.isnan(_columns(rows, "efficient_estimate", "squared_error")).all(axis=0)
     if not examined.any():
         return variance
-    _, kolmogorov, lipschitz, squares, tail, bulk = (
+    _, kolmogorov, lipschitz, squares, tail, bulk, _ = (
         column[examined] for column in _columns(rows, *THEORY_INPUTS)
     )
     # A route that does not draw has no noise.
@@ -83,6 +94,38 @@ def theory_measures(rows: pa.Table | None, forecast: dict[str, Any]) -> dict[str
         "contraction": contraction,
         "contraction_se": square["square_se"] / (2 * np.float64(contraction)),
     }
+
+
+def specification_measures(examined: pa.Table) -> dict[str, float]:
+    """The Bayes factors of an augmented method."""
+    (logs,) = _columns(examined, "log_bayes_factor")
+    strong = logs < -math.log(_STRONG_EVIDENCE)
+    return measures.mean("log_bayes_factor", logs) | measures.proportion("misspecified", strong)
+
+
+@np.errstate(invalid="ignore", over="ignore", divide="ignore")
+def estimator_measures(rows: pa.Table, level: float, interval: str) -> dict[str, float]:
+    """The frequentist estimator with its normal interval, and the posterior beside it."""
+    if rows["estimate"].null_count == len(rows):
+        return {}
+    estimate, error, mean, sd, true_value = _columns(
+        rows, "estimate", "estimate_se", "mean", "sd", "true_value"
+    )
+    if np.isnan(estimate).all():
+        return {}
+    below = special.ndtr((true_value - estimate) / error)
+    return {
+        **measures.mean("estimator_distance", np.abs(mean - estimate)),
+        **measures.mean("sd_ratio", sd / error),
+        **measures.mean("estimator_bias", estimate - true_value),
+        **measures.proportion("estimator_coverage", _holds(below, level, interval)),
+    }
+
+
+def _holds(below: np.ndarray, level: float, interval: str) -> np.ndarray:
+    """Whether a law's interval holds a point that has this probability below it."""
+    least, above = normal_theory.tail_masses(level, interval)
+    return (least <= below) & (below <= 1 - above)
 
 
 def _coverage(rows: pa.Table, covered: np.ndarray, level: float, interval: str) -> dict[str, float]:
@@ -106,13 +149,8 @@ def stored_interval_measures(rows: pa.Table, level: float, interval: str) -> dic
 
 def implied_interval_measures(rows: pa.Table, level: float, interval: str) -> dict[str, float]:
     """Coverage at any level, from the posterior probability below the true value."""
-    least, most = {
-        "equal_tailed": ((1 - level) / 2, (1 + level) / 2),
-        "lower": (1 - level, 1.0),
-        "upper": (0.0, level),
-    }[interval]
     mean, below = _columns(rows, "mean", "probability_below")
-    covered = np.isfinite(mean) & (least <= below) & (below <= most)
+    covered = np.isfinite(mean) & _holds(below, level, interval)
     return _coverage(rows, covered, level, interval) | {"length": math.nan, "length_se": math.nan}
 
 

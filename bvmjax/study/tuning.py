@@ -9,9 +9,18 @@ from jaxtyping import PRNGKeyArray
 
 from bvmjax.core import AbstractFixedPrior, AbstractStatistic
 from bvmjax.priors import RandomSize
-from bvmjax.samplers import AbstractChain, AbstractSampler, Hmc, Independence, Nuts
-from bvmjax.samplers.chains import LEAST_EFFECTIVE_SHARE
+from bvmjax.samplers import (
+    AbstractChain,
+    AbstractSampler,
+    AdaptiveIndependence,
+    Hmc,
+    Independence,
+    Latent,
+    Nuts,
+)
+from bvmjax.samplers.chains import LEAST_EFFECTIVE_SHARE, MOST_QUADRATURE_ERROR
 from bvmjax.samplers.hamiltonian import AbstractHamiltonian
+from bvmjax.samplers.independence import AbstractIndependence
 from bvmjax.samplers.laplace import has_independent_coordinates
 from bvmjax.study.batches import Kernel, simulate_statistics
 from bvmjax.study.device import Device
@@ -21,13 +30,14 @@ Route = TypeVar("Route", bound=AbstractSampler)
 
 # Costly cells have many coordinates, so their posteriors vary little and a few of them suffice.
 _PILOT_NANOSECONDS, _PILOT_RANGE, _DATA_RANGE = 1e9, (4, 32), (16, 128)
+_STAGES_AND_THINNING, _FEW_FAILURES = ((0, 2), (1, 3), (3, 3)), 0.07
 _HEAVINESS = (0.015, 0.05, 0.15, 0.45)
 # Thinning stops at these gradients for each draw. Where there is a choice, it stops sooner.
-_MOST_GRADIENTS, _MOST_THINNING_WITH_A_CHOICE = 32, 8
+_MOST_GRADIENTS, _MOST_LATENT_GRADIENTS, _MOST_THINNING_WITH_A_CHOICE = 32, 160, 8
 # In Laplace coordinates 31 steps are ample, and a batch waits for its deepest tree.
 _SHARED_DOUBLINGS = 5
 # The best that a sampler can hope for, in effective draws for each gradient.
-_CEILINGS = {Independence: 2.0, Hmc: 0.8, Nuts: 0.27}
+_CEILINGS = {Hmc: 0.8, Nuts: 0.27}
 
 
 class Ladder(NamedTuple):
@@ -94,7 +104,7 @@ class Pilot:
         count = self._count(route, _PILOT_RANGE)
         # Padding a pilot to a GPU's batch saves a compilation, but for a chain it costs far more.
         most = count if isinstance(route, AbstractChain) else self._most
-        kernel = Kernel(self._cell, route, self._device, most, pilot=True)
+        kernel = Kernel(self._cell, route, self._device, most, examined=False)
         return kernel(self._key, np.arange(count))
 
     def _fitted(self, route: Route) -> Route:
@@ -110,23 +120,45 @@ class Pilot:
         if isinstance(self._cell.prior, AbstractFixedPrior) and self._cell.prior.dimension == 0:
             return list(candidates[:1])
         shared = self._fitted(candidates[0]).shared
+        # Where there is a choice, `latent` stands by for a quadrature that is too coarse.
+        standby = (
+            [candidates.pop()] if candidates[1:] and isinstance(candidates[-1], Latent) else []
+        )
         best: Trial | None = None
         for candidate in candidates:
             if best is None or best.efficiency < _CEILINGS[type(candidate)]:
                 trial = self._thinned(self._tuned(dataclasses.replace(candidate, shared=shared)))
+                if (
+                    standby
+                    and not np.median(trial.results["quadrature_error"]) < MOST_QUADRATURE_ERROR
+                ):
+                    return self._chain_ladder(standby)
                 best = trial if best is None or trial.efficiency > best.efficiency else best
+                # Its densities cost far less than the half of a gradient that they count for.
+                if isinstance(candidate, AdaptiveIndependence) and trial.failed.mean() <= 0.25:
+                    break
         assert best is not None
         # The last candidate is the sturdiest. On its own mode and curvature, it trusts no pilot.
         chain, last = best.chain, candidates[-1]
-        if isinstance(last, Independence):
+        if isinstance(last, AbstractIndependence):
             last = dataclasses.replace(chain, shared=None)
         elif type(last) is type(chain):
             last = dataclasses.replace(last, thinning=chain.thinning)
         sturdy: list[AbstractSampler] = [_harder(last, 6, 0.97), _harder(last, 15, 0.99)]
+        if isinstance(chain, AdaptiveIndependence):
+            # It finds a second mode sooner than a trajectory does.
+            sturdy[0] = _harder(chain, 10, 0.97)
+        sturdy += [_harder(each, 3, 0.95) for each in standby]
         # The few that would pass a mostly failing chain would be those that missed its trouble.
         return sturdy if best.failed.mean() > 0.5 else [chain, _harder(chain, 3, 0.95), *sturdy]
 
     def _tuned(self, chain: AbstractChain) -> Trial:
+        if isinstance(chain, AdaptiveIndependence):
+            for stages, thinning in _STAGES_AND_THINNING:
+                trial = self._trial(dataclasses.replace(chain, stages=stages, thinning=thinning))
+                if trial.failed.mean() < _FEW_FAILURES:
+                    break
+            return trial
         if isinstance(chain, Independence):
             plain = self._trial(
                 dataclasses.replace(chain, heaviness=_HEAVINESS[0], recentred=False)
@@ -152,8 +184,10 @@ class Pilot:
         """Thin until few replications will need a second attempt."""
         needed = LEAST_EFFECTIVE_SHARE * trial.chain.draws
         thinning = trial.chain.thinning
-        most = int(_MOST_GRADIENTS * trial.chain.draws / trial.results["gradients"].mean())
-        most = min(most, _MOST_THINNING_WITH_A_CHOICE) if self._task.automatic else most
+        budget = _MOST_LATENT_GRADIENTS if isinstance(trial.chain, Latent) else _MOST_GRADIENTS
+        most = int(budget * thinning * trial.chain.draws / trial.results["gradients"].mean())
+        has_choice = self._task.automatic and not isinstance(trial.chain, Latent)
+        most = min(most, _MOST_THINNING_WITH_A_CHOICE) if has_choice else most
         while thinning < most:
             low = np.quantile(trial.effective_sizes, 0.15)
             if low >= 1.2 * needed and trial.failed.mean() <= 0.25:
@@ -170,5 +204,9 @@ def _harder(chain: AbstractChain, work: int, acceptance: float) -> AbstractChain
     if isinstance(chain, Independence):
         heaviness = max(chain.heaviness, min(3 * chain.heaviness, 0.15))
         return dataclasses.replace(chain, heaviness=heaviness, recentred=True)
+    if isinstance(chain, AdaptiveIndependence):
+        return dataclasses.replace(chain, stages=chain.stages + work)
+    if isinstance(chain, Latent) and work > 3:
+        chain = dataclasses.replace(chain, room=3 * chain.room)
     assert isinstance(chain, AbstractHamiltonian)
     return dataclasses.replace(chain, target_acceptance=acceptance, warm_up=50 * work)

@@ -12,10 +12,10 @@ from jaxtyping import Array
 from bvmjax import core, models
 from bvmjax.core.forms import MOST_NODES
 from bvmjax.functionals import recentring_shift
+from bvmjax.numerics.compiling import compiled_quickly
 from bvmjax.priors import Histogram, RandomSize, Steps
 from bvmjax.priors.sieves import AbstractSieve
 from bvmjax.samplers import Analytic, laplace, restrict
-from bvmjax.study.compiling import compiled_quickly
 from bvmjax.study.errors import StudyError
 from bvmjax.study.user_code import blamed
 
@@ -91,8 +91,6 @@ class Verdict:
     """As for a kind of prior."""
     analytic: bool
     """Whether the posterior knows the cumulants of every functional."""
-    numbers: int
-    """How many the statistic holds."""
     fingerprint: list[float]
     """Values of the objects, by which a change to them is noticed."""
 
@@ -174,13 +172,11 @@ def vet(
     structure = (
         "random" if isinstance(prior, RandomSize) else "conjugate" if conjugate else "general"
     )
-    numbers = sum(x.size for x in jax.tree.leaves(statistic))
     fingerprint = np.nan_to_num(np.concatenate(values).astype(float)).tolist()
     return Verdict(
         prior if conjugate else _for_chains(model, prior, statistic),
         structure,
         analytic,
-        numbers,
         fingerprint,
     )
 

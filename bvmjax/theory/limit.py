@@ -12,7 +12,7 @@ from bvmjax.core import AbstractMarginal, Draws, Real, Scalar
 from bvmjax.core.marginals import Table
 from bvmjax.normal_theory import kolmogorov_floor
 from bvmjax.numerics.checks import LARGEST_FLOAT32_N, is_known, require
-from bvmjax.numerics.special import normal_tail
+from bvmjax.numerics.special import largest, normal_tail
 
 _POINTS, _LEVELS, _BISECTIONS = 64, 16, 8
 _REACH, _EVEN_STRETCH = 4.0, 3.0
@@ -112,7 +112,7 @@ def kolmogorov_of_draws(draws: Draws, centring: Real, variance: Real, n: Real) -
     size = draws.ordered.size
     middles = (jnp.arange(size, dtype=jnp.float32) + 0.5) / size
     limit = _limit_cdf(_scaled(draws.ordered, centring, n), variance)
-    return jnp.abs(limit - middles).max() + 0.5 / size
+    return largest(jnp.abs(limit - middles)) + 0.5 / size
 
 
 def limit_distances(

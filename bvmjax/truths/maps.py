@@ -117,7 +117,7 @@ class BoundedMap(AbstractMapTruth):
         self.function, self.resolution = function, resolution
         if bound is None:
             with jax.ensure_compile_time_eval():
-                largest = float(jnp.abs(self(jnp.linspace(-100.0, 100.0, 2**17))).max())
+                largest = float(np.abs(self(jnp.linspace(-100.0, 100.0, 2**17))).max())
             require(largest <= LARGEST_BOUND, "a map must be finite, and at most 50 in size")
             bound = max(1.01 * largest, _LEAST_BOUND)
         self.bound = bound

@@ -41,7 +41,7 @@ def test_a_run_stored_in_format_1_is_extended_on_the_same_data(stored):
     old_rows = before.rows()
     results = run(before.study, stored, replications=20)
     rows = results.rows()
-    assert results.manifest["format_version"] == 3
+    assert results.manifest["format_version"] == 4
     pd.testing.assert_frame_equal(rows[rows.replication < 12].reset_index(drop=True), old_rows)
     assert len(pd.read_parquet(stored / "rows")) == len(rows) == 3 * 2 * 20
 

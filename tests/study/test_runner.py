@@ -35,7 +35,7 @@ def test_a_run_stores_rows_a_summary_and_a_manifest_and_changes_no_setting(tmp_p
     pd.testing.assert_frame_equal(stored, results.summary())
     assert stored.ess_tail.isna().all()
     manifest = json.loads((tmp_path / "manifest.json").read_text())
-    assert (manifest["format_version"], manifest["precision"]) == (3, "float64")
+    assert (manifest["format_version"], manifest["precision"]) == (4, "float64")
     assert manifest["study"]["methods"]["plain"]["sampler"] == "auto"
     assert manifest["versions"]["jax"] == jax.__version__
     assert manifest["device"]["platform"] == jax.default_backend()

@@ -3,9 +3,11 @@
 from collections.abc import Callable
 
 from bvmjax import models
+from bvmjax.models.scores import is_semiparametric
 from bvmjax.study.limits.densities import DensityEfficiency
 from bvmjax.study.limits.maps import MapEfficiency
 from bvmjax.study.limits.own_models import ModelEfficiency
+from bvmjax.study.limits.semiparametric import SemiparametricEfficiency
 from bvmjax.study.limits.sequences import SequenceEfficiency
 from bvmjax.study.limits.shared import AbstractEfficiency, UnavailableError
 from bvmjax.study.parts import Parts
@@ -20,4 +22,5 @@ def efficiency(parts: Parts) -> AbstractEfficiency:
         models.Density: DensityEfficiency,
         models.Autoregression: MapEfficiency,
     }
-    return kinds.get(type(parts.model), ModelEfficiency)(parts)
+    general = SemiparametricEfficiency if is_semiparametric(parts.model) else ModelEfficiency
+    return kinds.get(type(parts.model), general)(parts)

@@ -9,8 +9,7 @@ import numpy as np
 
 from bvmjax import core
 from bvmjax.core.geometry import FUNCTIONS, at_resolution, coordinates
-from bvmjax.samplers.interface import parameter_shape
-from bvmjax.study.compiling import Frozen, compiled_quickly
+from bvmjax.numerics.compiling import Frozen, compiled_quickly
 from bvmjax.study.limits.estimators import (
     ScoreEstimator,
 )
@@ -59,13 +58,12 @@ class ModelEfficiency(AbstractEfficiency):
         if not isinstance(prior, core.AbstractFixedPrior):
             raise UnavailableError("in your own model, the prior must have a fixed size")
         parameter = self.truth.parameter
-        centre, template = at_resolution(parameter, prior.size), parameter_shape(prior)
-        if jax.tree.map(jnp.shape, centre) != jax.tree.map(jnp.shape, template):
+        if (centre := self.parts.as_parameter_of(prior)) is None:
             raise UnavailableError("the truth's parameter is not shaped like the prior's")
-        inside = _is_inside(parameter, centre)
+        inside = _is_inside(parameter, at_resolution(parameter, prior.size))
         frozen, variances = _local(
             self.parts.model,
-            jax.tree.map(jnp.asarray, centre),
+            centre,
             n,
             prior.size,
             None if inside else experiment,

@@ -8,7 +8,7 @@ import numpy as np
 
 from bvmjax import core, models
 from bvmjax.functionals import SquaredNorm
-from bvmjax.study.compiling import compiled_quickly
+from bvmjax.numerics.compiling import compiled_quickly
 from bvmjax.study.limits.estimators import (
     SequenceEstimator,
 )

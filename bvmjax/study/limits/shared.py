@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array
 
 from bvmjax import core
-from bvmjax.study.compiling import compiled_quickly
+from bvmjax.numerics.compiling import compiled_quickly
 from bvmjax.study.errors import StudyError
 from bvmjax.study.limits.estimators import (
     AbstractEstimator,
