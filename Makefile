@@ -1,9 +1,12 @@
 # make demo | test | verify | lint | bench | gpu-check | wheel | lock
+# make student-t-table | weibull-table | incumbency | density-figures
 # CUDA=12 or CUDA=13 installs that CUDA build of JAX. PYTHON chooses the interpreter.
 PYTHON ?= python3
 CUDA ?=
 VENV ?= .venv
 RESULTS ?= results
+DATASETS ?= 1000
+INCUMBENCY ?=
 
 BIN := $(VENV)/bin
 ifneq ($(filter-out 12 13,$(CUDA)),)
@@ -18,6 +21,7 @@ TOOLS := $(VENV)/tools$(CUDA).installed
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo install test verify lint bench gpu-check wheel lock
+.PHONY: student-t-table weibull-table incumbency density-figures
 
 demo: $(PACKAGE)
 	$(BIN)/bvmjax run configs/demo.toml --out $(RESULTS)/demo
@@ -43,6 +47,17 @@ bench: $(TOOLS)
 
 gpu-check: $(TOOLS)
 	$(BIN)/python -m experiments.gpu_check --out $(RESULTS)/gpu-check.json
+
+student-t-table weibull-table: $(PACKAGE)
+	$(BIN)/python -m experiments.$(subst -,_,$@) --out $(RESULTS)/$@ --datasets $(DATASETS)
+
+# The path goes through the environment, so the shell never reads it as a command.
+incumbency: export INCUMBENCY_FILE = $(value INCUMBENCY)
+incumbency: $(TOOLS)
+	$(BIN)/python -m experiments.incumbency --out $(RESULTS)/$@ --data "$$INCUMBENCY_FILE"
+
+density-figures: $(TOOLS)
+	$(BIN)/python -m experiments.density_figures --out $(RESULTS)/$@
 
 wheel: $(UV)
 	$(UV) build --wheel --python $(BIN)/python

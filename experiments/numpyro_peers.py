@@ -5,6 +5,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.special import gammaln
 from numpyro.infer import hmc
 from scipy import integrate, special
 
@@ -83,6 +84,70 @@ def weibull(n: int) -> Callable[[int], np.ndarray]:
         return np.log(20 * rng.weibull(0.7, n))
 
     return _replicator(potential_for, survival, simulate, 2, dense_mass=True)
+
+
+def _log_tilt(z: jax.Array) -> jax.Array:
+    return jax.nn.log_sigmoid(2 * z)
+
+
+def student_t(n: int, dense_mass: bool, nu: float = 2.5) -> Callable[[int], np.ndarray]:
+    """Workload D: the slope of the augmented Student-t regression."""
+
+    def potential_for(data: jax.Array) -> Callable[[jax.Array], jax.Array]:
+        x, y = data
+
+        def potential(z: jax.Array) -> jax.Array:
+            sigma, nu, errors = jnp.exp(z[2]), 2 + jnp.exp(z[3]), y - z[0] - z[1] * x
+            spread = nu * sigma**2 + errors**2
+            score = errors * ((nu + 1) / spread - (nu - 2) / (nu * sigma**2))
+            terms = _log_tilt((z[4] + z[5] * x) * score) - (nu + 1) / 2 * jnp.log(spread)
+            constant = gammaln((nu + 1) / 2) - gammaln(nu / 2) + nu / 2 * jnp.log(nu * sigma**2)
+            prior = z[:3] @ z[:3] / 100 + (z[3] - np.log(2)) ** 2 + z[4:] @ z[4:] / 0.04
+            return prior / 2 - n * constant - terms.sum()
+
+        return potential
+
+    def simulate(rng: np.random.Generator) -> np.ndarray:
+        x = rng.standard_normal(n)
+        return np.stack([x, 1 + x + np.sqrt(1 - 2 / nu) * rng.standard_t(nu, n)])
+
+    return _replicator(potential_for, lambda z: z[1], simulate, 6, dense_mass=dense_mass)
+
+
+def augmented_weibull(n: int, dense_mass: bool) -> Callable[[int], np.ndarray]:
+    """Workload F, with bvmjax's rule for the constant: 64 nodes at each of 16 values of delta'x."""
+    steps = np.linspace(-3.0, 3.2, 64)
+    nodes = steps - np.exp(-steps)
+    weights = special.softmax(np.log1p(np.exp(-steps)) + nodes - np.exp(nodes))
+    points = np.polynomial.chebyshev.chebpts1(16)
+    fit = np.linalg.inv(np.vander(points))
+
+    def potential_for(data: jax.Array) -> Callable[[jax.Array], jax.Array]:
+        x, logs = data
+
+        def potential(z: jax.Array) -> jax.Array:
+            shape, tilts = jnp.exp(z[2]), z[3] + z[4] * x
+            offset = gammaln(1 + 1 / shape)
+            variance = jnp.expm1(gammaln(1 + 2 / shape) - 2 * offset)
+
+            def score(standard: jax.Array) -> jax.Array:
+                residual = jnp.exp(standard / shape - offset) - 1
+                return shape * (jnp.exp(standard) - 1) - residual / variance
+
+            standard = shape * (logs - z[0] - z[1] * x + offset)
+            reach = jax.lax.stop_gradient(jnp.abs(tilts).max() + 0.01)
+            masses = jnp.log1p(jnp.tanh(jnp.outer(reach * points, score(nodes))) @ weights)
+            terms = standard - jnp.exp(standard) + _log_tilt(tilts * score(standard))
+            terms -= jnp.polyval(fit @ masses, tilts / reach)
+            return z[:3] @ z[:3] / 200 + z[3:] @ z[3:] / 0.08 - n * z[2] - terms.sum()
+
+        return potential
+
+    def simulate(rng: np.random.Generator) -> np.ndarray:
+        x = rng.standard_normal(n)
+        return np.stack([x, 1 + x + np.log(rng.weibull(0.5, n) / 2)])
+
+    return _replicator(potential_for, lambda z: z[1], simulate, 5, dense_mass=dense_mass)
 
 
 def _replicator(

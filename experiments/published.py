@@ -1,0 +1,86 @@
+"""Setting a Monte Carlo table beside one of Müller and Norets'."""
+
+import argparse
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+import bvmjax
+from bvmjax.report.formats import aligned, plain_console, with_error
+from experiments.workloads import CONFIGS
+
+METHODS = ("baseline", "augmented")
+THEIR_DATASETS = 100
+MEASURES = {
+    "distance": "estimator_distance",
+    "sd ratio": "sd_ratio",
+    "bias": "bias",
+    "coverage": "coverage",
+}
+
+# A measure and a coefficient, with the published pair of methods in each column of the table.
+Published = dict[tuple[str, str], list[tuple[float, float]]]
+
+
+def config(name: str) -> dict[str, Any]:
+    """A shipped study."""
+    return tomllib.loads((CONFIGS / f"{name}.toml").read_text(encoding="utf-8"))
+
+
+def compared(summaries: dict[str, pd.DataFrame], published: Published) -> pd.DataFrame:
+    """`z` is the gap from the published figure, in the standard errors of both and its rounding."""
+    records = []
+    for column, (setting, summary) in enumerate(summaries.items()):
+        for measure, name in MEASURES.items():
+            for row in summary.sort_values("functional", kind="stable").to_dict("records"):
+                pair = published.get((measure, row["functional"]))
+                theirs = pair[column][METHODS.index(row["method"])] if pair else np.nan
+                error = row[f"{name}_se"]
+                both = error**2 * (1 + row["replications"] / THEIR_DATASETS)
+                rounding = (0.01 if measure == "sd ratio" else 0.001) ** 2 / 12
+                records.append(
+                    {"setting": setting, "measure": measure}
+                    | {key: row[key] for key in ("functional", "method", "failed")}
+                    | {"ours": row[name], "ours_se": error, "published": theirs}
+                    | {"z": (row[name] - theirs) / np.sqrt(both + rounding)}
+                )
+    return pd.DataFrame(records)
+
+
+def _print(table: pd.DataFrame) -> None:
+    console = plain_console()
+    for setting, rows in table.groupby("setting", sort=False):
+        first, second = (rows[rows["method"] == method] for method in METHODS)
+        columns = {"quantity": list(first["measure"] + ", " + first["functional"])}
+        for method, part in zip(METHODS, (first, second), strict=True):
+            columns[method] = list(map(with_error, part["ours"], part["ours_se"]))
+            columns[f"{method}, published"] = [
+                "-" if np.isnan(z) else f"{value:g} (z {z:+z.1f})"
+                for value, z in zip(part["published"], part["z"], strict=True)
+            ]
+        failed = ", ".join(
+            f"{each['failed'].max()} {each['method'].iloc[0]}" for each in (first, second)
+        )
+        console.print(f"{setting} (failed: {failed})", style="bold")
+        console.print(aligned(columns))
+        console.print()
+    console.print("Brackets hold our standard error. z is the gap in the standard errors of both")
+    console.print(f"tables, the published one being from {THEIR_DATASETS} data sets.")
+
+
+def main(description: str | None, table: Callable[[Path, int], pd.DataFrame]) -> None:
+    """Run a table's studies into a folder, then store and print the comparison."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--out", type=Path, required=True, help="the folder for the results")
+    parser.add_argument("--datasets", type=int, default=1000)
+    arguments = parser.parse_args()
+    try:
+        comparison = table(arguments.out, arguments.datasets)
+    except bvmjax.StudyError as error:
+        parser.exit(2, f"error: {error}\n")
+    comparison.to_csv(arguments.out / "table.csv", index=False)
+    _print(comparison)
