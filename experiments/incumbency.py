@@ -124,8 +124,10 @@ def _figure(fits: dict[str, Fit], estimates: np.ndarray, errors: np.ndarray) -> 
         zip(figure.subplots(2, 2).flat, SLOPES.values(), strict=True)
     ):
         slopes = {name: np.asarray(each)[j] for name, each in draws.items()}
-        pooled = np.concatenate(list(slopes.values()))
-        grid = np.linspace(pooled.min() - errors[j] / 2, pooled.max() + errors[j] / 2, 300)
+        pooled = np.concatenate(
+            [*slopes.values(), estimates[j] + errors[j] * np.array([-3.5, 3.5])]
+        )
+        grid = np.linspace(pooled.min(), pooled.max(), 300)
         for (name, values), line in zip(slopes.items(), ("--", "-"), strict=True):
             axes.plot(grid, stats.gaussian_kde(values, 0.3)(grid), line, label=name)
         axes.plot(grid, stats.norm.pdf(grid, estimates[j], errors[j]), ":k", label="least squares")

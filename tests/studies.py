@@ -68,3 +68,23 @@ def snapshot(folder):
     """Each file's content and time of last change."""
     files = (path for path in folder.rglob("*") if path.is_file())
     return {path: (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+def regression(model="student_t_regression", **changes):
+    truths = {
+        "student_t_location": {"kind": "skew_t_location", "nu": 5, "local_skew": 5},
+        "student_t_regression": {"kind": "skew_t_regression", "beta": [1, 1], "nu": 2.5},
+        "weibull_regression": {"kind": "weibull_regression", "beta": [1, 1], "shape": 0.5},
+    }
+    is_location = model == "student_t_location"
+    parts = {
+        "model": {"kind": model} | ({"nu": 5} if is_location else {}),
+        "truth": truths[model],
+        "functionals": {"slope": {"kind": "coefficient", "index": 0 if is_location else 1}},
+        "methods": {"baseline": muller_norets(), "augmented": muller_norets(augment=True)},
+    }
+    return white_noise(**parts | changes)
+
+
+def muller_norets(**keys):
+    return {"prior": {"kind": "muller_norets"}, **keys}

@@ -19,7 +19,7 @@ from bvmjax.numerics import special
 
 Tilt = Callable[[Any], Scalar]
 
-_SIMULATED, _LEAST_PER_ROW, _NODES = 2**14, 16, 250
+_SIMULATED, _LEAST_PER_ROW, _NODES = 2**14, 16, 300
 
 
 def is_rejected(key: PRNGKeyArray, tilt: Array) -> Array:
@@ -41,6 +41,7 @@ class Augmented(AbstractIndependent):
     unit: Float[Array, " rank"]
     """delta's natural unit: the efficient standard deviation of gamma from one observation."""
     data: Observations | None = None
+    anchor: scores.Anchor | None = None
     fineness: int = eqx.field(static=True, default=1)
 
     @property
@@ -66,7 +67,7 @@ class Augmented(AbstractIndependent):
 
     def score(self, theta: Any) -> scores.Score:
         """s, as a function of one observation."""
-        parts = scores.split_score(self.base, theta, self.interest, self.data)
+        parts = scores.split_score(self.base, theta, self.interest, self.data, self.anchor)
         return lambda observation: parts(observation)[1][np.array(self.kept, int)]
 
     def tilt(self, parameter: AugmentedParameter) -> Tilt:

@@ -63,11 +63,13 @@ def _reflected(model: AbstractIndependent, parameter: Any, draws: Any) -> tuple[
 
 
 @compiled_quickly
-def _probes(model: Any, thetas: Any, interest: tuple[int, ...], data: Observations) -> _Probe:
+def _probes(
+    model: Any, thetas: Any, interest: tuple[int, ...], data: Observations, anchor: Any
+) -> _Probe:
     """For each of the stacked parameters, and each row of the data."""
 
     def at(theta: Any) -> _Probe:
-        parts = jax.vmap(scores.split_score(model, theta, interest, data))
+        parts = jax.vmap(scores.split_score(model, theta, interest, data, anchor))
 
         def given(key: PRNGKeyArray, row: Any) -> _Probe:
             responses = jax.tree.leaves(model.response(row))
@@ -95,9 +97,11 @@ def _simulated_data(model: AbstractIndependent, parameter: Any) -> Observations:
 
 
 @compiled_quickly
-def _moments(model: Any, theta: Any, interest: tuple[int, ...], data: Observations) -> Array:
+def _moments(
+    model: Any, theta: Any, interest: tuple[int, ...], data: Observations, anchor: Any
+) -> Array:
     """E[f f'] for f = (1, efficient score, s), in batches that give its standard error."""
-    parts = scores.split_score(model, theta, interest, data)
+    parts = scores.split_score(model, theta, interest, data, anchor)
 
     def batch(key: PRNGKeyArray, start: Array) -> Array:
         places = (start + _BATCHES * np.arange(64) * (1 + data.size // 2048)) % data.size
@@ -108,6 +112,9 @@ def _moments(model: Any, theta: Any, interest: tuple[int, ...], data: Observatio
 
     keys = jax.random.split(_key(), _BATCHES)
     return jax.lax.map(lambda each: batch(*each), (keys, jnp.arange(_BATCHES)))
+
+
+_anchored = compiled_quickly(scores.anchored)
 
 
 def _check_moments(moments: np.ndarray) -> None:
@@ -202,14 +209,17 @@ def augment(
     near = jax.tree.map(lambda x: jnp.asarray(x, float), near)
     rows = _simulated_data(model, near) if data is None else data
     interest = _interest(model, near, rows)
-    probes = jax.device_get(_probes(model, _nearby(near), interest, rows))
+    anchor = None
+    if scores.needs_variance(model) and not expectations.has_support(model):
+        anchor = _anchored(model, near, interest, rows if model.has_regressors else None)
+    probes = jax.device_get(_probes(model, _nearby(near), interest, rows, anchor))
     finite = np.isfinite(probes.efficient + probes.augmenting).all(axis=(1, 2, 3))
     require(finite[0], "the score or the efficient score is not finite at draws of the model")
     efficient, augmenting = (x[finite].reshape(-1, len(interest)) for x in probes[:2])
     sizes = np.sqrt(np.mean((efficient + augmenting) ** 2, axis=0))
     require(sizes > 0, "the density does not depend on one of the parameters of interest")
     if not isinstance(model, AbstractLinearIndex):
-        _check_moments(np.asarray(_moments(model, near, interest, rows)))
+        _check_moments(np.asarray(_moments(model, near, interest, rows, anchor)))
 
     kept = _spanning(augmenting, sizes)
     symmetric = not kept or bool(probes.symmetric[finite].all())
@@ -217,4 +227,4 @@ def augment(
     information = (efficient / sizes).T @ ((efficient + augmenting) / sizes) / len(efficient)
     unit = np.sqrt(np.abs(np.diag(np.linalg.pinv(information)))) / sizes
     chosen = _constant(constant, symmetric, expectations.has_support(model))
-    return Augmented(model, interest, kept, chosen, jnp.asarray(unit[list(kept)]), data)
+    return Augmented(model, interest, kept, chosen, jnp.asarray(unit[list(kept)]), data, anchor)

@@ -1,13 +1,13 @@
 """Scores of one observation, as functions that are made once for each parameter."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.flatten_util import ravel_pytree
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core import Observations
 from bvmjax.models import expectations
@@ -17,7 +17,7 @@ from bvmjax.numerics.roots import solve_positive, whitening
 
 Score = Callable[[Any], Float[Array, " size"]]
 
-_VARIANCE_DRAWS = 4096
+_VARIANCE_DRAWS, _ANCHOR_BATCHES = 4096, 2048
 
 
 def is_semiparametric(model: object) -> bool:
@@ -69,8 +69,60 @@ def declared(model: Any, parameter: Any) -> Score:
     return lambda observation: jnp.ravel(jnp.asarray(method(parameter, observation)))
 
 
+class Anchor(NamedTuple):
+    """What many draws add, at one parameter, to the scaling that few give with these regressors."""
+
+    rows: Observations | None
+    offset: Float[Array, "interest interest"]
+
+
+def _of_interest(model: AbstractIndependent, parameter: Any, interest: tuple[int, ...]) -> Score:
+    score = parametric_score(model, parameter)
+    return lambda observation: score(observation)[np.array(interest)]
+
+
+def _scaling(
+    model: Any,
+    parameter: Any,
+    interest: tuple[int, ...],
+    rows: Observations | None,
+    key: PRNGKeyArray,
+) -> tuple[Array, Array]:
+    """E[influence influence'] and E[influence score'], whose ratio scales an influence function.
+
+    The second is the identity. Computing it lets any estimating function serve, and keeps an s that
+    vanishes exactly 0.
+    """
+    given, score = declared(model, parameter), _of_interest(model, parameter, interest)
+    moments = expectations.products(
+        key,
+        model,
+        parameter,
+        lambda each: jnp.append(given(each), score(each)),
+        rows,
+        _VARIANCE_DRAWS,
+    )
+    return moments[: len(interest), : len(interest)], moments[: len(interest), len(interest) :]
+
+
+def _key() -> PRNGKeyArray:
+    return jax.random.key(0, impl="threefry2x32")
+
+
+def anchored(model: Any, near: Any, interest: tuple[int, ...], rows: Observations | None) -> Anchor:
+    """For an influence function whose variance has to be simulated."""
+    keys = jax.random.split(_key(), _ANCHOR_BATCHES)
+    many = jax.lax.map(lambda key: _scaling(model, near, interest, rows, key), keys)
+    few = solve_positive(*_scaling(model, near, interest, rows, _key()))
+    return Anchor(rows, solve_positive(*(each.mean(axis=0) for each in many)) - few)
+
+
 def split_score(
-    model: AbstractIndependent, parameter: Any, interest: tuple[int, ...], data: Observations | None
+    model: AbstractIndependent,
+    parameter: Any,
+    interest: tuple[int, ...],
+    data: Observations | None,
+    anchor: Anchor | None,
 ) -> Callable[[Any], tuple[Array, Array]]:
     """The efficient score for gamma, and the augmentation score s. They add up to gamma's score."""
     if isinstance(model, AbstractLinearIndex):
@@ -84,22 +136,15 @@ def split_score(
 
         return of_index
 
-    def of_interest(observation: Any) -> Array:
-        return parametric_score(model, parameter)(observation)[np.array(interest)]
-
-    given, count = declared(model, parameter), len(interest)
-    scaling = jnp.eye(count)
-    if needs_variance(model):
-        # E[influence score'] is the identity. Computing it too cancels most of a rule's error.
-        moments = expectations.products(
-            jax.random.key(0, impl="threefry2x32"),
-            model,
-            parameter,
-            lambda each: jnp.concatenate([given(each), of_interest(each)]),
-            _needed(data) if model.has_regressors else None,
-            _VARIANCE_DRAWS,
+    given, of_interest = declared(model, parameter), _of_interest(model, parameter, interest)
+    scaling = jnp.eye(len(interest))
+    if anchor is not None:
+        scaling = anchor.offset + solve_positive(
+            *_scaling(model, parameter, interest, anchor.rows, _key())
         )
-        scaling = solve_positive(moments[:count, :count], moments[:count, count:])
+    elif needs_variance(model):
+        rows = _needed(data) if model.has_regressors else None
+        scaling = solve_positive(*_scaling(model, parameter, interest, rows, _key()))
 
     def parts(observation: Any) -> tuple[Array, Array]:
         efficient = given(observation) @ scaling

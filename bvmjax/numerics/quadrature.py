@@ -73,11 +73,11 @@ def line_rule(reach: float, fineness: int = 1) -> tuple[np.ndarray, np.ndarray]:
     It is the trapezoid rule after a double exponential change of variable, so power tails cost
     little more than normal ones.
     """
-    step, bend = 0.125 / fineness, 3.0
+    step, bend, bulk = 0.05 / fineness, 1.2, 2.5
     count = int(bend * np.arcsinh(reach / bend) / step)
     steps = step * np.arange(-count, count + 1)
     inner = bend * np.sinh(steps / bend)
-    return np.sinh(inner), step * np.cosh(inner) * np.cosh(steps / bend)
+    return bulk * np.sinh(inner), bulk * step * np.cosh(inner) * np.cosh(steps / bend)
 
 
 def half_line_rule() -> tuple[np.ndarray, np.ndarray]:

@@ -109,7 +109,7 @@ class Kernel:
         results = self.compiled(key)(key, self._cell, self.sampler, padded, used_steps)
 
         def fetch(values: Array) -> np.ndarray:
-            return np.asarray(values).reshape(-1, *values.shape[2:])[: indices.size]
+            return np.asarray(values).reshape(padded.size, *values.shape[2:])[: indices.size]
 
         tables = results.pop("table", None)
         fetched = {name: fetch(values) for name, values in jax.device_get(results).items()}

@@ -10,7 +10,16 @@ import bvmjax
 from bvmjax.study.batches import Kernel, replicate_batches
 from bvmjax.study.device import Device
 from bvmjax.study.plan import plan
-from tests.studies import autoregression, density, histogram, sieve, steps, white_noise
+from tests.studies import (
+    autoregression,
+    density,
+    histogram,
+    muller_norets,
+    regression,
+    sieve,
+    steps,
+    white_noise,
+)
 
 PRIORS = {
     "gaussian": sieve(size=3000),
@@ -29,15 +38,24 @@ OTHERS = {
         ["independence", "hmc", "nuts"],
     ),
 }
+AUGMENTED = {
+    "student_t_regression": ["independence", "nuts"],
+    "weibull_regression": ["independence", "latent"],
+}
 CASES = [(prior, sampler) for prior in PRIORS for sampler in ("analytic", "exact", "nuts")]
 CASES += [(prior, sampler) for prior, (_, samplers) in OTHERS.items() for sampler in samplers]
+CASES += [(model, sampler) for model, samplers in AUGMENTED.items() for sampler in samplers]
 PRIORS |= {name: prior for name, (prior, _) in OTHERS.items()}
 
 
 def task_for(prior, sampler, interval="equal_tailed"):
-    make = white_noise if "sieve" in PRIORS[prior]["kind"] else density
-    make = autoregression if "steps" in prior else make
-    study = make(methods={"m": {"prior": PRIORS[prior], "sampler": sampler, "interval": interval}})
+    keys = {"sampler": sampler, "interval": interval}
+    if prior in AUGMENTED:
+        study = regression(prior, methods={"m": muller_norets(augment=True, **keys)})
+    else:
+        make = white_noise if "sieve" in PRIORS[prior]["kind"] else density
+        make = autoregression if "steps" in prior else make
+        study = make(methods={"m": {"prior": PRIORS[prior], **keys}})
     (task,) = plan(bvmjax.load_study(study), Device.default()).tasks
     return task
 
