@@ -44,6 +44,7 @@ bench: $(TOOLS)
 	$(INSTALL) -e ".[bench]"
 	$(BIN)/python -m experiments.benchmark --out $(RESULTS)/benchmark.json
 	$(BIN)/python -m experiments.theory_benchmark --out $(RESULTS)/theory-benchmark.json
+	$(BIN)/python -m experiments.augmentation_benchmark --out $(RESULTS)/augmentation-benchmark.json
 
 gpu-check: $(TOOLS)
 	$(BIN)/python -m experiments.gpu_check --out $(RESULTS)/gpu-check.json

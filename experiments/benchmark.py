@@ -104,28 +104,40 @@ def check_same_bias(name: str, ours: dict[str, Any], their_means: np.ndarray) ->
         raise RuntimeError(f"{name}: the peer computes something else")
 
 
-def compare_chains() -> list[dict[str, Any]]:
-    """Workload C in tail effective draws per second, by one estimator for both programs."""
+def peer_rate(name: str, replicate: Callable, replications: int, ours: dict[str, Any]) -> float:
+    """NumPyro's tail effective draws per second, by the estimator that bvmjax uses."""
     from blackjax.diagnostics import ess_tail
 
+    replicate(replications)
+    seconds, draws = timed(lambda: np.array(list(map(replicate, range(replications)))))
+    check_same_bias(name, ours, draws.mean(axis=1))
+    rate = float(np.median([ess_tail(chain[None]) for chain in draws]) * replications / seconds)
+    print(f"{name}: {rate:.0f} per second", flush=True)
+    return rate
+
+
+def own_rate(figures: dict[str, Any]) -> float:
+    """The same for what `measure` gave."""
+    return figures["ess_tail"] * figures["replications"] / figures["seconds"]
+
+
+def compare_chains() -> list[dict[str, Any]]:
+    """Workload C in tail effective draws per second."""
     from experiments import numpyro_peers
 
     ours = {
         name: measure(process_entropy(name), size, REPEATS) for name, (size, _) in CHAINS.items()
     }
-    rates = {}
-    for coordinates, replications in PEER_COORDINATES.items():
-        replicate = numpyro_peers.nuts(coordinates, 1e4)
-        replicate(replications)
-        seconds, draws = timed(lambda: np.array(list(map(replicate, range(replications)))))  # noqa: B023
-        check_same_bias(f"C, {coordinates}", ours["auto"], draws.mean(axis=1))
-        effective = np.median([ess_tail(chain[None]) for chain in draws])
-        rates[coordinates] = float(effective * replications / seconds)
-        print(f"C, NumPyro in {coordinates} coordinates: {rates[coordinates]:.0f} per second")
+    rates = {
+        name: peer_rate(
+            f"C, NumPyro in {name} coordinates", numpyro_peers.nuts(name, 1e4), size, ours["auto"]
+        )
+        for name, size in PEER_COORDINATES.items()
+    }
 
     rows = []
     for name, figures in ours.items():
-        rate = figures["ess_tail"] * figures["replications"] / figures["seconds"]
+        rate = own_rate(figures)
         ratios, target = {peer: rate / rates[peer] for peer in rates}, CHAINS[name][1]
         print(
             f"C, {name} ({figures['sampler']}): {rate:.0f} per second, {figures['failed']} failed;"

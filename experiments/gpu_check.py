@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from experiments.workloads import entropy, measure, process_entropy, squared_norm
+from experiments.workloads import augmented_slope, entropy, measure, process_entropy, squared_norm
 
 TOTAL_SECONDS = 460
 # Each study, its replications, and the seconds in which an H100 should do them.
@@ -20,6 +20,7 @@ WORKLOADS = {
     "A at n = 1e6": (squared_norm(1e6), 1_000_000, 10),
     "B, exact": (entropy(1e6, 256, "exact"), 1_000_000, 60),
     "C, nuts": (process_entropy("nuts"), 100_000, 60),
+    "D, nuts": (augmented_slope("student_t", "nuts"), 100_000, 60),
 }
 CHECKS = [
     "tests/numerics",
@@ -29,6 +30,7 @@ CHECKS = [
     "tests/samplers/test_contract.py::test_the_three_routes_agree[histogram]",
     "tests/samplers/test_chains.py::test_the_fast_target_is_the_posterior",
     "tests/theory/test_expansion.py",
+    "tests/samplers/test_augmented.py::test_each_route_gives_the_posterior_of_a_grid",
     "tests/study/test_section_5.py::test_the_reference_row",
     "tests/study/test_reference_values.py",
     "tests/study/test_section_4.py::test_the_gaussian_process_table",

@@ -59,6 +59,17 @@ def weighted_norms(n: float = 1e4, scale: float = 1.5, **size: float) -> Study:
     return _study(n, "autoregression", truth, "", {"prior": prior}) | {"functionals": norms}
 
 
+def augmented_slope(model: str, sampler: str = "auto", n: float = 1000) -> Study:
+    """Workload D for the model "student_t", and F for "weibull"."""
+    truths: dict[str, Study] = {
+        "student_t": {"kind": "skew_t_regression", "nu": 2.5},
+        "weibull": {"kind": "weibull_regression", "shape": 0.5},
+    }
+    method = {"prior": {"kind": "muller_norets"}, "augment": True, "sampler": sampler}
+    study = _study(n, f"{model}_regression", truths[model] | {"beta": [1, 1]}, "", method)
+    return study | {"functionals": {"slope": {"kind": "coefficient", "index": 1}}}
+
+
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     """The median seconds that `work` takes, and its last result."""
     seconds = []

@@ -50,4 +50,4 @@ class Observations(AbstractStatistic):
     @property
     def size(self) -> int:
         """n."""
-        return len(jax.tree.leaves(self.values)[0])
+        return jax.tree.leaves(self.values)[0].shape[0]

@@ -19,7 +19,7 @@ from bvmjax.numerics import special
 
 Tilt = Callable[[Any], Scalar]
 
-_SIMULATED, _LEAST_PER_ROW, _NODES = 2**14, 16, 300
+_SIMULATED, _LEAST_PER_ROW, _NODES, _NUMBERS_PER_NODE = 2**14, 16, 256, 8
 
 
 def is_rejected(key: PRNGKeyArray, tilt: Array) -> Array:
@@ -53,13 +53,17 @@ class Augmented(AbstractIndependent):
         """That of the base."""
         return getattr(self.base, "support", None)
 
-    @property
-    def nodes_per_observation(self) -> int:
-        """About how often the likelihood evaluates the base for each observation."""
-        if not self.has_regressors or isinstance(self.base, WeibullRegression):
-            return 1
+    def extra_numbers(self, n: int) -> int:
+        """About how many the likelihood's integrals pass over, beside those of n observations."""
+        if self.anchor is not None:
+            return _NUMBERS_PER_NODE * scores.VARIANCE_DRAWS
         integrals = (self.constant == "quadrature") + scores.needs_variance(self.base)
-        return 1 + _NODES * integrals * (self.support is not None)
+        rows = n if self.has_regressors else 1
+        return (
+            0
+            if isinstance(self.base, WeibullRegression)
+            else _NUMBERS_PER_NODE * _NODES * integrals * rows
+        )
 
     def given(self, data: Observations) -> "Augmented":
         """The model for these regressors, on which an efficient score may depend."""

@@ -17,7 +17,7 @@ from bvmjax.numerics.roots import solve_positive, whitening
 
 Score = Callable[[Any], Float[Array, " size"]]
 
-_VARIANCE_DRAWS, _ANCHOR_BATCHES = 4096, 2048
+VARIANCE_DRAWS, _ANCHOR_BATCHES = 4096, 2048
 
 
 def is_semiparametric(model: object) -> bool:
@@ -100,7 +100,7 @@ def _scaling(
         parameter,
         lambda each: jnp.append(given(each), score(each)),
         rows,
-        _VARIANCE_DRAWS,
+        VARIANCE_DRAWS,
     )
     return moments[: len(interest), : len(interest)], moments[: len(interest), len(interest) :]
 

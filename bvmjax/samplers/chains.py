@@ -25,11 +25,12 @@ from bvmjax.models import Augmented
 from bvmjax.models.regressions import AbstractLinearIndex
 from bvmjax.numerics.checks import require, require_float64
 from bvmjax.numerics.special import largest
-from bvmjax.priors import Brownian
+from bvmjax.priors import Brownian, WithDelta
 from bvmjax.priors.steps import AbstractSteps
 from bvmjax.samplers import laplace
 from bvmjax.samplers.diagnostics import measure
 from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample
+from bvmjax.samplers.specification import check_around
 from bvmjax.samplers.targets import AbstractTarget, in_laplace_coordinates, quadrature_error
 
 CHAINS = 2
@@ -40,6 +41,8 @@ _LEAST_WORST_SHARE = 0.1
 _MIN_DRAWS = 100
 _MAX_DIVERGENT_SHARE = 0.001
 MOST_QUADRATURE_ERROR = 0.01
+# They give a log Bayes factor to about 0.04, far below its spread between data sets.
+_CHECK_DRAWS = 512
 
 Evaluate = Callable[[Float[Array, " dimension"]], Float[Array, " functionals"]]
 
@@ -58,13 +61,15 @@ class Run(NamedTuple):
 class AbstractChain(AbstractSampler):
     """Two chains in Laplace coordinates, which keep one draw in `thinning` transitions.
 
-    Without a `shared` approximation from a pilot, each posterior gets its own. All settings but
+    Without a `shared` approximation from a pilot, each posterior gets its own. All numbers but
     `draws` may be traced, so another attempt with more work needs no other compilation.
     """
 
     draws: eqx.AbstractVar[int]
     thinning: eqx.AbstractVar[int]
     shared: eqx.AbstractVar[laplace.Laplace | None]
+    specification: bool = eqx.field(static=True, default=False, kw_only=True)
+    """Whether the diagnostics of an augmented model get a rough `check_specification`."""
     needs_constant: ClassVar[bool] = True
     """Whether it evaluates the normalising constant of an augmented model."""
 
@@ -87,6 +92,11 @@ class AbstractChain(AbstractSampler):
             model, prior
         ):
             return self
+        if isinstance(model, Augmented) and isinstance(prior, WithDelta):
+            # Only the centre is shared, and the base model gives one sooner.
+            base = _approximate(model.base, prior.base, pilot)
+            centre = jnp.pad(base.centre, (0, prior.sd.size))
+            return dataclasses.replace(self, shared=dataclasses.replace(base, centre=centre))
         return dataclasses.replace(self, shared=_approximate(model, prior, pilot))
 
     def infer(
@@ -143,10 +153,9 @@ class AbstractChain(AbstractSampler):
         return Sample(draws, reliable, worst | counts, CHAINS)
 
     def _target(
-        self, model: AbstractModel, prior: AbstractFixedPrior, statistic: AbstractStatistic
-    ) -> tuple[AbstractTarget, laplace.Laplace]:
-        own = self._laplace(model, prior, statistic)
-        return in_laplace_coordinates(model, prior, statistic, own), own
+        self, model: AbstractModel, prior: AbstractFixedPrior, statistic: Any, mode: laplace.Laplace
+    ) -> AbstractTarget:
+        return in_laplace_coordinates(model, prior, statistic, mode)
 
     def _laplace(
         self, model: AbstractModel, prior: AbstractFixedPrior, statistic: AbstractStatistic
@@ -166,8 +175,15 @@ class AbstractChain(AbstractSampler):
         statistic: Any,
         describe: Callable[[AbstractTarget, Array], Array],
     ) -> tuple[Run, AbstractTarget]:
-        target, own = self._target(model, prior, statistic)
-        run = self.run(key, target, lambda z: describe(target, z), own)
+        mode = self._laplace(model, prior, statistic)
+        target = self._target(model, prior, statistic, mode)
+        run = self.run(key, target, lambda z: describe(target, z), mode)
+        if self.specification and isinstance(model, Augmented) and isinstance(prior, WithDelta):
+            arguments = (jax.random.fold_in(key, CHAINS), model, prior, statistic, mode)
+            found = check_around(
+                *arguments, _CHECK_DRAWS, 0, target if self.needs_constant else None
+            )
+            run = run._replace(counts=run.counts | found._asdict())
         if self.needs_constant and isinstance(model, Augmented) and model.constant == "quadrature":
             error = quadrature_error(model, statistic, target, prior.dimension)
             sound = run.sound & (error < MOST_QUADRATURE_ERROR)

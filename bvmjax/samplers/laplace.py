@@ -86,7 +86,7 @@ def alone(statistic: Any) -> Any:
 
 
 def tractable(model: Any) -> Any:
-    """The model or, if its constant c is not computed, the same with c = 1 + O(delta^3) as 1."""
+    """The model or, if its constant c = 1 + O(delta^3) is not computed, the same with c = 1."""
     if isinstance(model, Augmented) and model.constant == "latent":
         return dataclasses.replace(model, constant="symmetry")
     return model

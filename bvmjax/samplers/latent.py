@@ -17,7 +17,6 @@ from bvmjax.core import (
     AbstractFixedPrior,
     AbstractModel,
     AbstractPrior,
-    AbstractStatistic,
     AugmentedParameter,
     Observations,
     Scalar,
@@ -122,16 +121,16 @@ class Latent(AbstractHamiltonian):
         return complete(key, model, parameter, data, math.ceil(room))
 
     def _target(
-        self, model: AbstractModel, prior: AbstractFixedPrior, statistic: AbstractStatistic
-    ) -> tuple[AbstractTarget, laplace.Laplace]:
+        self, model: AbstractModel, prior: AbstractFixedPrior, statistic: Any, mode: laplace.Laplace
+    ) -> AbstractTarget:
         if not (isinstance(model, Augmented) and isinstance(statistic, Observations)):
             raise TypeError("Latent is for an augmented model; use Nuts")
-        mode, model = self._laplace(model, prior, statistic), model.given(statistic)
+        model = model.given(statistic)
         key = jax.random.key(0, impl="threefry2x32")
         completed = self._complete(key, model, prior.decode(mode.centre), statistic)
         whole = laplace.log_posterior(_CompleteModel(model), prior, completed)
         own = dataclasses.replace(mode, root=laplace.curvature(whole, mode.centre))
-        return GeneralTarget(model, prior, statistic, own), own
+        return GeneralTarget(model, prior, statistic, own)
 
     def transition(
         self, key: PRNGKeyArray, state: Any, target: Any, step_size: Scalar, metric: Any

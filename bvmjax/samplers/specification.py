@@ -12,7 +12,7 @@ from bvmjax.models import Augmented
 from bvmjax.numerics.checks import require, require_float64
 from bvmjax.priors import WithDelta
 from bvmjax.samplers import laplace, proposals
-from bvmjax.samplers.targets import in_laplace_coordinates
+from bvmjax.samplers.targets import AbstractTarget, in_laplace_coordinates
 
 
 class Specification(NamedTuple):
@@ -25,21 +25,12 @@ class Specification(NamedTuple):
 
 
 def _weighed(
-    key: PRNGKeyArray,
-    model: Any,
-    prior: Any,
-    data: Observations,
-    start: Any,
-    stages: int,
-    draws: int,
+    key: PRNGKeyArray, target: AbstractTarget, mode: Any, stages: int, draws: int
 ) -> tuple[Any, Array]:
     """Stacked parameters, and log weights whose exponentials have the evidence as their mean."""
-    mode: Any = laplace.approximate(model, prior, laplace.alone(data), start)
-    target = in_laplace_coordinates(laplace.tractable(model), prior, data, mode)
     fit_key, draws_key = jax.random.split(key)
-    points, logs = proposals.fit(fit_key, target, prior.dimension, stages).weighed(
-        draws_key, target, draws
-    )
+    mixture = proposals.fit(fit_key, target, mode.centre.size, stages)
+    points, logs = mixture.weighed(draws_key, target, draws)
     return jax.vmap(lambda z: target.decode(z))(points), logs + mode.root.log_determinant
 
 
@@ -50,22 +41,39 @@ def check_specification(
     data: Observations,
     draws: int = 8192,
     stages: int = 3,
-    start: Array | None = None,
 ) -> Specification:
     """From the evidence with and without delta, each by importance sampling with `draws` points.
 
     Unlike the density of delta's draws at 0, that stays accurate when 0 is far in the tail.
-    `stages` is as for `AdaptiveIndependence`. The search for the modes begins at `start`.
+    `stages` is as for `AdaptiveIndependence`.
     """
     require_float64("computing a Bayes factor")
     require(
         isinstance(model, Augmented) and isinstance(prior, WithDelta),
         "a Bayes factor for delta needs an augmented model, and a priors.WithDelta",
     )
+    mode = laplace.approximate(model, prior, laplace.alone(data))
+    return check_around(key, model, prior, data, mode, draws, stages)
+
+
+def check_around(
+    key: PRNGKeyArray,
+    model: Augmented,
+    prior: WithDelta,
+    data: Observations,
+    mode: laplace.Laplace,
+    draws: int,
+    stages: int,
+    target: AbstractTarget | None = None,
+) -> Specification:
+    """The same where the `mode` is known, and perhaps the `target` in its coordinates."""
     base_key, augmented_key, constant_key = jax.random.split(key, 3)
-    base_start = None if start is None else start[: prior.base.dimension]
-    _, base_logs = _weighed(base_key, model.base, prior.base, data, base_start, 0, draws)
-    parameters, logs = _weighed(augmented_key, model, prior, data, start, stages, draws)
+    start = mode.centre[: prior.base.dimension]
+    base_mode = laplace.approximate(model.base, prior.base, laplace.alone(data), start)
+    base_target = in_laplace_coordinates(model.base, prior.base, data, base_mode)
+    _, base_logs = _weighed(base_key, base_target, base_mode, 0, draws)
+    target = target or in_laplace_coordinates(laplace.tractable(model), prior, data, mode)
+    parameters, logs = _weighed(augmented_key, target, mode, stages, draws)
     if model.constant == "latent":
 
         def log_mass(each: tuple[PRNGKeyArray, Any]) -> Scalar:

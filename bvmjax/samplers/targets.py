@@ -41,7 +41,7 @@ _ERROR_POINTS, _ERROR_RADIUS = 8, 1.5
 def numbers_read(model: Any, statistic: Any) -> int:
     """About how many numbers one evaluation of the likelihood passes over."""
     numbers = sum(math.prod(jnp.shape(x)) for x in jax.tree.leaves(statistic))
-    return numbers * (model.nodes_per_observation if isinstance(model, Augmented) else 1)
+    return numbers + (model.extra_numbers(statistic.size) if isinstance(model, Augmented) else 0)
 
 
 def localised(model: Any, centre: Any, statistic: Any) -> Any:

@@ -15,7 +15,6 @@ from jaxtyping import Array, PRNGKeyArray, UInt32
 from bvmjax.core import AbstractStatistic
 from bvmjax.numerics.compiling import Frozen
 from bvmjax.samplers import AbstractSampler
-from bvmjax.study.augmentation import SpecificationCheck
 from bvmjax.study.device import Device
 from bvmjax.study.replicate import Cell, replicate
 
@@ -29,7 +28,7 @@ _COMPILATION_LOCKS: dict[Hashable, threading.Lock] = {}
 def replicate_batches(
     key: PRNGKeyArray,
     cell: Cell,
-    sampler: AbstractSampler | SpecificationCheck,
+    sampler: AbstractSampler,
     indices: UInt32[Array, "steps batch"],
     used_steps: Array,
 ) -> dict[str, Array]:
@@ -74,10 +73,10 @@ class Kernel:
     """One route for one cell, compiled on first use, for up to about `most` replications."""
 
     def __init__(
-        self, cell: Cell, sampler: Any, device: Device, most: int, examined: bool = True
+        self, cell: Cell, sampler: AbstractSampler, device: Device, most: int, pilot: bool = False
     ) -> None:
         self._cell, self.sampler = Frozen(cell), sampler
-        self._examiner = cell.examiner if examined else None
+        self._examiner = None if pilot else cell.examiner
         self.cost = cell.cost(sampler)
         self.batch_size = min(device.batch_size(self.cost), max(most, _SMALL_BATCH))
         self._shape = (math.ceil(_LEAST_REPLICATIONS_PER_CALL / self.batch_size), self.batch_size)

@@ -75,9 +75,7 @@ class Task:
     @property
     def mappings(self) -> int:
         """The most memory mappings that its compiled code takes."""
-        # The check of specification takes about as many as another route.
-        routes = self.routes + self.routes[:1] * isinstance(self.cell.model, Augmented)
-        return mappings.most_needed(routes, len(self.cell.prior.sizes))
+        return mappings.most_needed(self.routes, len(self.cell.prior.sizes))
 
 
 class Plan(NamedTuple):
@@ -149,9 +147,10 @@ class _Planner:
             kinds = [Analytic, Exact] if analytic else [Exact]
         else:
             kinds = chains
+        keys = {"specification": True} if isinstance(model, Augmented) else {}
         with located("draws"):
             return tuple(
-                Analytic() if kind is Analytic else kind(self.study.draws) for kind in kinds
+                Analytic() if kind is Analytic else kind(self.study.draws, **keys) for kind in kinds
             )
 
     def tasks_at(self, n: int) -> list[Task]:

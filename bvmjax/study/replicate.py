@@ -30,7 +30,6 @@ from bvmjax.samplers.calibration import randomised_cdf, simulate_from_prior
 from bvmjax.samplers.hamiltonian import AbstractHamiltonian
 from bvmjax.samplers.laplace import needs_general_matrix
 from bvmjax.samplers.targets import CACHED_NUMBERS, VECTORISED_NUMBERS, numbers_read
-from bvmjax.study.augmentation import SpecificationCheck
 from bvmjax.study.examiner import Evidence, Examiner
 
 # The rows of a Hessian take as much.
@@ -99,7 +98,7 @@ class Cell(eqx.Module):
         jax.eval_shape(lambda each: self.frequentist(each), statistic)
         return dataclasses.replace(self, numbers=numbers_read(self.model, statistic))
 
-    def cost(self, sampler: AbstractSampler | SpecificationCheck) -> Cost:
+    def cost(self, sampler: AbstractSampler) -> Cost:
         """The sampler's cost, and that of data which are finer than its prior."""
         cost, sizes = sampler.cost(self.prior, len(self.functionals)), self.prior.sizes
         held = [np.size(x) for x in jax.tree.leaves(self.truth and self.truth.experiment)]
@@ -122,7 +121,7 @@ class Cell(eqx.Module):
             nanoseconds=80 * finer + 5 * self.numbers * cost.likelihoods,
         )
 
-    def _chain_and_stationary_laws(self, sampler: object) -> tuple[int, float]:
+    def _chain_and_stationary_laws(self, sampler: AbstractSampler) -> tuple[int, float]:
         """The bytes and nanoseconds of an autoregression's own work."""
         size, draws = self.prior.sizes[-1], getattr(sampler, "draws", 0)
         digits = min(getattr(functional, "digits", DIGITS) for functional in self.functionals)
@@ -139,7 +138,7 @@ def replicate(
     index: Array,
     first: Array,
     cell: Cell,
-    sampler: AbstractSampler | SpecificationCheck,
+    sampler: AbstractSampler,
 ) -> dict[str, Array]:
     """Simulate a data set and analyse it. Each result has the functionals on its first axis.
 
@@ -148,8 +147,6 @@ def replicate(
     key = jax.random.fold_in(study_key, index)
     data_key, posterior_key = jax.random.split(key)
     statistic, true_values, _ = simulated = cell.simulate(data_key)
-    if isinstance(sampler, SpecificationCheck):
-        return sampler(jax.random.fold_in(key, 4), cell.model, cell.prior, statistic)
     inferences = sampler(posterior_key, cell.model, cell.prior, statistic, cell.functionals)
 
     def describe(inference: Inference, true_value: Scalar, correction: Scalar) -> dict[str, Array]:

@@ -172,8 +172,8 @@ class Results:
         interval = request.interval or stored_interval
         shared = summary.posterior_measures(rows) | {"interval": interval}
         shared |= summary.theory_measures(examined, forecast)
-        if examined is not None and self.study.methods[method].augment and not self.study.calibrate:
-            shared |= summary.specification_measures(examined[: self.study.theory_replications])
+        if self.study.methods[method].augment:
+            shared |= summary.specification_measures(rows)
         for level in request.levels:
             if interval == stored_interval and level in self.study.levels:
                 measure = summary.stored_interval_measures

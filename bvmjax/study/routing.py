@@ -6,13 +6,10 @@ import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from bvmjax.models import Augmented
 from bvmjax.samplers import AbstractChain
-from bvmjax.study.augmentation import SpecificationCheck
 from bvmjax.study.batches import Kernel
 from bvmjax.study.device import Device
 from bvmjax.study.plan import Task
-from bvmjax.study.spec import Study
 from bvmjax.study.tuning import Pilot
 
 # A chain's later attempts take few replications, and each one that pads their batch is costly.
@@ -36,9 +33,9 @@ def _keys(seed: int, n: int) -> PRNGKeyArray:
 class Router:
     """Runs a task. Creating it runs the pilot, and compiles the routes that it expects."""
 
-    def __init__(self, task: Task, study: Study, device: Device) -> None:
-        self.task, replications = task, study.replications
-        self._key, pilot_key = _keys(study.seed, task.n)
+    def __init__(self, task: Task, seed: int, replications: int, device: Device) -> None:
+        self.task = task
+        self._key, pilot_key = _keys(seed, task.n)
         (route, *later), failures = Pilot(task, pilot_key, device, replications).ladder()
         self._kernels = [first := Kernel(task.cell, route, device, replications)]
         is_chain = isinstance(route, AbstractChain)
@@ -56,23 +53,6 @@ class Router:
                 kernel.compiled(self._key)
                 self.nanoseconds += share * kernel.cost.nanoseconds / device.speed_up()
         self.chunk_size = self._chunk_size(replications)
-
-        self._checked = 0
-        if isinstance(task.cell.model, Augmented) and not study.calibrate:
-            self._checked, shared = study.theory_replications, getattr(route, "shared", None)
-            check = SpecificationCheck(None if shared is None else shared.centre)
-            self._check = Kernel(task.cell, check, device, self._checked, examined=False)
-        if self._checked:
-            self._check.compiled(self._key)
-
-    def _specification(self, indices: range) -> dict[str, np.ndarray]:
-        """Of the replications that are examined. The others get NaN."""
-        checked = np.arange(indices.start, min(indices.stop, self._checked))
-        columns = {}
-        for name, values in (self._check(self._key, checked) if checked.size else {}).items():
-            columns[name] = np.full((len(indices), self._first.size, *values.shape[1:]), np.nan)
-            columns[name][: checked.size] = values[:, None]
-        return columns
 
     def _chunk_size(self, replications: int) -> int:
         """Whole batches worth about half a second, by a cost model: the clock would not repeat."""
@@ -103,13 +83,9 @@ class Router:
             pending = results["failed"] != 0
 
         names = np.array([kernel.sampler.name for kernel in self._kernels], object)
-        return (
-            results
-            | self._specification(indices)
-            | {
-                "failed": pending,
-                "sampler": names[ended_on],
-                "first_sampler": np.broadcast_to(names[self._first], shape),
-                "attempts": ended_on - self._first + 1,
-            }
-        )
+        return results | {
+            "failed": pending,
+            "sampler": names[ended_on],
+            "first_sampler": np.broadcast_to(names[self._first], shape),
+            "attempts": ended_on - self._first + 1,
+        }

@@ -113,7 +113,7 @@ def _complete(
     routers: list[Router] = []
 
     def prepare(task: Task) -> None:
-        routers.append(Router(task, study, device))
+        routers.append(Router(task, study.seed, study.replications, device))
 
     def foresee(task: Task) -> None:
         store.add_forecast(task.method, task.n, forecast(task, parts))

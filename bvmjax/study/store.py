@@ -148,8 +148,7 @@ class Store:
         for name in results.keys() & layout.DELTA_COLUMNS:
             vectors = results.pop(name)
             offsets = vectors.shape[2] * np.arange(count + 1)
-            unexamined = pa.array(np.isnan(vectors).any(axis=2).ravel())
-            columns[name] = pa.ListArray.from_arrays(offsets, vectors.ravel(), mask=unexamined)
+            columns[name] = pa.ListArray.from_arrays(offsets, vectors.ravel())
         for name, values in results.items():
             if values.ndim == 2:
                 columns[name] = values.ravel()

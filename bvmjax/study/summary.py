@@ -36,10 +36,11 @@ SIZE_COLUMNS = ["method", "n", "size", "probability", "probability_se"]
 # The columns of the rows that a summary reads, besides the ends of the intervals.
 INPUTS = [
     *("first_sampler", "attempts", "failed", "true_value"),
-    *("mean", "sd", "probability_below", "ess_tail", "size", "estimate", "estimate_se"),
+    *("mean", "sd", "probability_below", "ess_tail", "size"),
+    *("estimate", "estimate_se", "log_bayes_factor"),
 ]
 # Those that it reads of the examined replications.
-THEORY_INPUTS = [*THEORY_COLUMNS, "ess_tail", "ess_bulk", "log_bayes_factor"]
+THEORY_INPUTS = [*THEORY_COLUMNS, "ess_tail", "ess_bulk"]
 # Jeffreys calls the evidence of a Bayes factor beyond this strong.
 _STRONG_EVIDENCE = 10
 
@@ -79,7 +80,7 @@ def theory_measures(rows: pa.Table | None, forecast: dict[str, Any]) -> dict[str
     examined = ~np.isnan(_columns(rows, "efficient_estimate", "squared_error")).all(axis=0)
     if not examined.any():
         return variance
-    _, kolmogorov, lipschitz, squares, tail, bulk, _ = (
+    _, kolmogorov, lipschitz, squares, tail, bulk = (
         column[examined] for column in _columns(rows, *THEORY_INPUTS)
     )
     # A route that does not draw has no noise.
@@ -96,9 +97,9 @@ def theory_measures(rows: pa.Table | None, forecast: dict[str, Any]) -> dict[str
     }
 
 
-def specification_measures(examined: pa.Table) -> dict[str, float]:
+def specification_measures(rows: pa.Table) -> dict[str, float]:
     """The Bayes factors of an augmented method."""
-    (logs,) = _columns(examined, "log_bayes_factor")
+    (logs,) = _columns(rows, "log_bayes_factor")
     strong = logs < -math.log(_STRONG_EVIDENCE)
     return measures.mean("log_bayes_factor", logs) | measures.proportion("misspecified", strong)
 

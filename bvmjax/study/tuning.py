@@ -104,7 +104,7 @@ class Pilot:
         count = self._count(route, _PILOT_RANGE)
         # Padding a pilot to a GPU's batch saves a compilation, but for a chain it costs far more.
         most = count if isinstance(route, AbstractChain) else self._most
-        kernel = Kernel(self._cell, route, self._device, most, examined=False)
+        kernel = Kernel(self._cell, route, self._device, most, pilot=True)
         return kernel(self._key, np.arange(count))
 
     def _fitted(self, route: Route) -> Route:

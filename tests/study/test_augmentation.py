@@ -15,7 +15,7 @@ from tests.studies import muller_norets, regression, run, sieve, white_noise
 
 @pytest.fixture(scope="module")
 def skewed(tmp_path_factory):
-    study = regression(replications=400, theory_replications=300)
+    study = regression(replications=400)
     study["truth"]["local_skew"] = 5
     return run(study, tmp_path_factory.mktemp("skewed"))
 
@@ -49,14 +49,14 @@ def test_rows_hold_the_estimator_and_the_check_of_specification(skewed, capsys):
     )
     assert list(baseline.estimate) == close(augmented.estimate)
     assert baseline.log_bayes_factor.isna().all()
-    assert list(augmented.log_bayes_factor.notna()) == [True] * 300 + [False] * 100
-    assert augmented.delta_mean[300:].isna().all()
+    assert baseline.delta_mean.isna().all()
+    assert augmented.log_bayes_factor_se.median() < 0.05
     # delta takes over the bias that the baseline has.
-    deltas = np.stack(augmented.delta_mean[:300])
-    assert np.corrcoef(deltas[:, 1], (baseline["mean"] - augmented["mean"])[:300])[0, 1] > 0.9
+    deltas = np.stack(augmented.delta_mean)
+    assert np.corrcoef(deltas[:, 1], (baseline["mean"] - augmented["mean"]))[0, 1] > 0.9
 
     summary = skewed.summary()
-    assert summary.misspecified[1] == np.mean(augmented.log_bayes_factor[:300] < -np.log(10)) > 0.2
+    assert summary.misspecified[1] == np.mean(augmented.log_bayes_factor < -np.log(10)) > 0.2
     one_sided = skewed.summary([0.8], "upper").estimator_coverage[0]
     assert one_sided == np.mean(baseline.estimate + special.ndtri(0.8) * baseline.estimate_se >= 1)
     bvmjax.print_summary(summary)
