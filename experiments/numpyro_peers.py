@@ -115,7 +115,7 @@ def student_t(n: int, dense_mass: bool, nu: float = 2.5) -> Callable[[int], np.n
 
 
 def augmented_weibull(n: int, dense_mass: bool) -> Callable[[int], np.ndarray]:
-    """Workload F, with bvmjax's rule for the constant: 64 nodes at each of 16 values of delta'x."""
+    """Workload F, with a constant like bvmjax's, from 64 nodes at only 16 values of delta'x."""
     steps = np.linspace(-3.0, 3.2, 64)
     nodes = steps - np.exp(-steps)
     weights = special.softmax(np.log1p(np.exp(-steps)) + nodes - np.exp(nodes))

@@ -1,17 +1,14 @@
 """Setting a Monte Carlo table beside one of Müller and Norets'."""
 
 import argparse
-import tomllib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 import bvmjax
 from bvmjax.report.formats import aligned, plain_console, with_error
-from experiments.workloads import CONFIGS
 
 METHODS = ("baseline", "augmented")
 THEIR_DATASETS = 100
@@ -24,11 +21,6 @@ MEASURES = {
 
 # A measure and a coefficient, with the published pair of methods in each column of the table.
 Published = dict[tuple[str, str], list[tuple[float, float]]]
-
-
-def config(name: str) -> dict[str, Any]:
-    """A shipped study."""
-    return tomllib.loads((CONFIGS / f"{name}.toml").read_text(encoding="utf-8"))
 
 
 def compared(summaries: dict[str, pd.DataFrame], published: Published) -> pd.DataFrame:

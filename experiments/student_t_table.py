@@ -6,6 +6,7 @@ import pandas as pd
 
 import bvmjax
 from experiments import published
+from experiments.workloads import config
 
 LOCAL_SKEWS = (0, 1, 5)
 PUBLISHED: published.Published = {
@@ -21,7 +22,7 @@ PUBLISHED: published.Published = {
 def table(folder: Path, datasets: int) -> pd.DataFrame:
     summaries = {}
     for skew in LOCAL_SKEWS:
-        study = published.config("student_t")
+        study = config("student_t")
         study["truth"]["local_skew"] = skew
         results = bvmjax.run(study, folder / f"local_skew_{skew}", replications=datasets)
         summaries[f"local_skew = {skew}"] = results.summary()

@@ -7,17 +7,11 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import bvmjax
-from experiments.benchmark import REPEATS, check_same_bias, start, time_command, write
-from experiments.workloads import CONFIGS, Study, entropy, measure, squared_norm, timed
+from experiments.benchmark import REPEATS, peer_rate, start, time_command, write
+from experiments.workloads import CONFIGS, Study, config, entropy, measure, squared_norm, timed
 
 OFF = "theory_replications = 0\n"
-
-
-def _config(name: str) -> Study:
-    return tomllib.loads((CONFIGS / f"{name}.toml").read_text())
 
 
 def command_overhead(name: str, replications: int) -> dict[str, Any]:
@@ -45,8 +39,6 @@ def compiled_overhead(name: str, study: Study, replications: int) -> dict[str, A
 
 def own_model(n: int, replications: int) -> dict[str, Any]:
     """`configs/own_model.toml` beside NumPyro, in tail effective draws per second."""
-    from blackjax.diagnostics import ess_tail
-
     from experiments import numpyro_peers
 
     study = bvmjax.load_study(CONFIGS / "own_model.toml")
@@ -55,11 +47,7 @@ def own_model(n: int, replications: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         results = bvmjax.run(study, folder, progress=False)
         ours, timings = results.summary().iloc[0].to_dict(), results.manifest["timings"]
-    replicate = numpyro_peers.weibull(n)
-    replicate(0)
-    seconds, draws = timed(lambda: np.array(list(map(replicate, range(40)))))
-    check_same_bias("own model", ours, draws.mean(axis=1))
-    theirs = float(np.median([ess_tail(chain[None]) for chain in draws]) * len(draws) / seconds)
+    theirs = peer_rate(f"own model at n = {n}, NumPyro", numpyro_peers.weibull(n), 40, ours)
     rate = ours["ess_tail"] * replications / timings["run_seconds"]
     print(f"own model at n = {n}: {rate:.0f} per second, NumPyro {theirs:.0f}, {timings}")
     return {"n": n, "rate": rate, "peer_rate": theirs, **timings}
@@ -86,7 +74,7 @@ def expansion(size: int) -> dict[str, Any]:
 def main() -> None:
     out: Path = start(__doc__)
     commands = [command_overhead(name, 2000) for name in ("workload_b_exact", "workload_c")]
-    studies = {name: _config(name) for name in ("workload_b_exact", "workload_c")}
+    studies = {name: config(name) for name in ("workload_b_exact", "workload_c")}
     small = {"A at n = 20": squared_norm(20), "B at n = 100, 10 bins": entropy(100, 10)}
     compiled = [compiled_overhead(name, study, 2000) for name, study in (studies | small).items()]
     compiled += [compiled_overhead(name, study, 20_000) for name, study in small.items()]

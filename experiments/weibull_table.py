@@ -7,6 +7,7 @@ import pandas as pd
 
 import bvmjax
 from experiments import published
+from experiments.workloads import config
 
 PUBLISHED: published.Published = {
     ("distance", "beta_1"): [(0.037, 0.035), (0.016, 0.011)],
@@ -17,7 +18,7 @@ PUBLISHED: published.Published = {
 
 
 def table(folder: Path, datasets: int) -> pd.DataFrame:
-    summary = bvmjax.run(published.config("weibull"), folder, replications=datasets).summary()
+    summary = bvmjax.run(config("weibull"), folder, replications=datasets).summary()
     # The published ratios divide by the estimator's standard deviation at the true shape.
     sd = np.sqrt(summary["efficient_variance"] / summary["n"])
     summary = summary.assign(

@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 import time
+import tomllib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,11 @@ import bvmjax
 
 Study = dict[str, Any]
 CONFIGS = Path(__file__).parents[1] / "configs"
+
+
+def config(name: str) -> Study:
+    """A shipped study."""
+    return tomllib.loads((CONFIGS / f"{name}.toml").read_text(encoding="utf-8"))
 
 
 def _study(n: float, model: str, truth: Study, functional: str, method: Study) -> Study:

@@ -20,7 +20,7 @@ Vector = Float[Array, " n"]
 
 # Rounding a parameter to float32 moves the log-likelihood by about n times 6e-8.
 LARGEST_FLOAT32_N = 2**15
-_TILTS, _MOST_UNROLLED = 16, 8
+_TILTS, _MOST_UNROLLED = 24, 8
 
 
 def log_masses(law: LogWeibullErrors, tilts: Vector, fineness: int) -> Vector:

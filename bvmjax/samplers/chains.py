@@ -70,6 +70,8 @@ class AbstractChain(AbstractSampler):
     shared: eqx.AbstractVar[laplace.Laplace | None]
     specification: bool = eqx.field(static=True, default=False, kw_only=True)
     """Whether the diagnostics of an augmented model get a rough `check_specification`."""
+    fineness: int = eqx.field(static=True, default=1, kw_only=True)
+    """The factor on the nodes of an augmented model's quadrature."""
     needs_constant: ClassVar[bool] = True
     """Whether it evaluates the normalising constant of an augmented model."""
 
@@ -175,6 +177,8 @@ class AbstractChain(AbstractSampler):
         statistic: Any,
         describe: Callable[[AbstractTarget, Array], Array],
     ) -> tuple[Run, AbstractTarget]:
+        if isinstance(model, Augmented):
+            model = dataclasses.replace(model, fineness=self.fineness * model.fineness)
         mode = self._laplace(model, prior, statistic)
         target = self._target(model, prior, statistic, mode)
         run = self.run(key, target, lambda z: describe(target, z), mode)

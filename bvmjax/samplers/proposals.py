@@ -133,10 +133,12 @@ def fit(key: PRNGKeyArray, target: AbstractTarget, dimension: int, stages: Any) 
         jnp.zeros(dimension),
         getattr(target, "ridge", None),
     )
-    along = identity * min(1, 3 / dimension) if ridge is None else ridge.basis @ ridge.basis.T
+    basis = identity if ridge is None else ridge.basis
+    # In many directions at once, a wider law would hardly overlap the posterior.
+    along, boldness = basis @ basis.T, min(1, 3 / basis.shape[1])
 
     def wider(factor: Any) -> tuple[Array, Array]:
-        return origin, identity + (factor**2 - 1) * along
+        return origin, identity + boldness * (factor**2 - 1) * along
 
     far = wider(1.5)
     if ridge is not None:

@@ -24,7 +24,7 @@ def _monomials(count: int) -> np.ndarray:
     """Triples of factors, where 0 is the constant. The degree is 3, or less if that is too many."""
     triples = np.array(list(itertools.combinations_with_replacement(range(count + 1), 3)))
     degrees = np.count_nonzero(triples, axis=1)
-    degree = max(each for each in range(4) if np.sum(degrees <= each) <= _MOST_TERMS)
+    degree = next((each for each in (3, 2) if np.sum(degrees <= each) <= _MOST_TERMS), 1)
     return triples[degrees <= degree]
 
 
@@ -59,6 +59,9 @@ def fit(
     """Through the crest of a log-density in Laplace coordinates, most closely where it is high."""
     count = basis.shape[1]
     terms = len(_monomials(count))
+    if terms == count + 1:
+        # A curve has too many terms, and a line is what the Laplace approximation already has.
+        return Ridge(basis, jnp.zeros((terms, len(basis))), far_mean, far_root)
     normals = np.random.default_rng(0).normal(size=(_POINTS_PER_TERM * terms, count))
     near, far = np.split(normals, [len(normals) * 3 // 5])
     along = jnp.concatenate([near * _RADIUS / count**0.5, far_mean[None] + far @ far_root.T])

@@ -201,6 +201,8 @@ class _Planner:
         self, name: str, n: int, prior: AbstractPrior, experiment: AbstractExperiment | None
     ) -> Task:
         study, parts, method = self.study, self.parts, self.study.methods[name]
+        if isinstance(parts.model, AbstractLinearIndex) and n <= prior.sizes[0]:
+            raise StudyError(f"n: {n} is too few for {prior.sizes[0]} coefficients; use more")
         likely = self._likely(prior, n)
         functionals = self._functionals(
             n, prior, int(likely.sizes[0]) if likely else prior.sizes[0]

@@ -36,6 +36,7 @@ _HEAVINESS = (0.015, 0.05, 0.15, 0.45)
 _MOST_GRADIENTS, _MOST_LATENT_GRADIENTS, _MOST_THINNING_WITH_A_CHOICE = 32, 160, 8
 # In Laplace coordinates 31 steps are ample, and a batch waits for its deepest tree.
 _SHARED_DOUBLINGS = 5
+_FINER = 3
 # The best that a sampler can hope for, in effective draws for each gradient.
 _CEILINGS = {Hmc: 0.8, Nuts: 0.27}
 
@@ -63,6 +64,12 @@ class Trial(NamedTuple):
     def failed(self) -> np.ndarray:
         """For each replication, whether any functional failed."""
         return np.asarray(self.results["failed"].any(axis=1))
+
+    @property
+    def is_too_coarse(self) -> bool:
+        """Whether a quadrature's error would fail many replications."""
+        errors = self.results.get("quadrature_error", 0.0)
+        return bool(np.quantile(errors, 0.75) > MOST_QUADRATURE_ERROR)
 
     @property
     def efficiency(self) -> float:
@@ -127,12 +134,11 @@ class Pilot:
         best: Trial | None = None
         for candidate in candidates:
             if best is None or best.efficiency < _CEILINGS[type(candidate)]:
-                trial = self._thinned(self._tuned(dataclasses.replace(candidate, shared=shared)))
-                if (
-                    standby
-                    and not np.median(trial.results["quadrature_error"]) < MOST_QUADRATURE_ERROR
-                ):
-                    return self._chain_ladder(standby)
+                trial = self._tuned(dataclasses.replace(candidate, shared=shared))
+                if standby and trial.is_too_coarse:
+                    finer = [dataclasses.replace(each, fineness=_FINER) for each in candidates]
+                    return self._chain_ladder(finer * (candidate.fineness < _FINER) + standby)
+                trial = self._thinned(trial)
                 best = trial if best is None or trial.efficiency > best.efficiency else best
                 # Its densities cost far less than the half of a gradient that they count for.
                 if isinstance(candidate, AdaptiveIndependence) and trial.failed.mean() <= 0.25:
@@ -144,10 +150,12 @@ class Pilot:
             last = dataclasses.replace(chain, shared=None)
         elif type(last) is type(chain):
             last = dataclasses.replace(last, thinning=chain.thinning)
-        sturdy: list[AbstractSampler] = [_harder(last, 6, 0.97), _harder(last, 15, 0.99)]
+        sturdy: list[Any] = [_harder(last, 6, 0.97), _harder(last, 15, 0.99)]
         if isinstance(chain, AdaptiveIndependence):
             # It finds a second mode sooner than a trajectory does.
             sturdy[0] = _harder(chain, 10, 0.97)
+        if standby:
+            sturdy[1] = dataclasses.replace(sturdy[1], fineness=_FINER)
         sturdy += [_harder(each, 3, 0.95) for each in standby]
         # The few that would pass a mostly failing chain would be those that missed its trouble.
         return sturdy if best.failed.mean() > 0.5 else [chain, _harder(chain, 3, 0.95), *sturdy]
@@ -156,7 +164,7 @@ class Pilot:
         if isinstance(chain, AdaptiveIndependence):
             for stages, thinning in _STAGES_AND_THINNING:
                 trial = self._trial(dataclasses.replace(chain, stages=stages, thinning=thinning))
-                if trial.failed.mean() < _FEW_FAILURES:
+                if trial.failed.mean() < _FEW_FAILURES or trial.is_too_coarse:
                     break
             return trial
         if isinstance(chain, Independence):

@@ -170,6 +170,7 @@ def with_truth(model="student_t_regression", **keys):
             regression() | {"model": {"kind": "student_t_regression", "interest": []}},
             "interest must list",
         ),
+        (regression(n=[2, 100]), "n: 2 is too few for 2 coefficients"),
         (regression(n=[1e9]), "at most 1e8"),
         (with_truth(nu=2), "nu must be above 2"),
         (with_truth(sd=0), "sd must be between"),
