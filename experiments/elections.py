@@ -3,6 +3,7 @@
 He credits them to Douglas Grob. Jeffrey B. Arnold publishes them in bugs-examples-in-stan.
 """
 
+import io
 from pathlib import Path
 
 import numpy as np
@@ -34,14 +35,16 @@ def download(folder: Path, url: str = URL, checksum: str = SHA256) -> Path:
 def read(path: Path) -> pd.DataFrame:
     """From the published file, or from a CSV file of it."""
     expected = (
-        "it must be resistant.rda, or a UTF-8 CSV file whose first line has the names "
-        + ", ".join(COLUMNS)
+        f"it must be resistant.rda, or a UTF-8 CSV file with the columns {', '.join(COLUMNS)}"
     )
     try:
         if path.suffix.lower() == ".rda":
             table = pd.DataFrame(dict(rdata.read_rda(path)["resistant"]))
         else:
-            table = pd.read_csv(path, sep=None, engine="python", encoding="utf-8-sig")
+            lines = path.read_text(encoding="utf-8-sig").splitlines()
+            header = next((i for i, line in enumerate(lines) if "lagy" in line.lower()), 0)
+            text = io.StringIO("\n".join(lines[header:]))
+            table = pd.read_csv(text, sep=None, engine="python", dtype=str)
     except OSError as error:
         raise ValueError(f"{path}: cannot be read: {error.strerror}") from None
     except Exception as error:
@@ -49,9 +52,13 @@ def read(path: Path) -> pd.DataFrame:
     table = table.rename(columns=lambda name: str(name).strip().lower()).dropna(how="all")
     if missing := [name for name in COLUMNS if name not in table]:
         raise ValueError(f"{path}: has no column {missing[0]}; {expected}")
-    numbers = table[COLUMNS].apply(pd.to_numeric, errors="coerce").astype(float)
+    # No entry reaches 1,000, so a comma is a decimal one.
+    cells = table[COLUMNS].map(lambda cell: "" if pd.isna(cell) else str(cell))
+    numbers = (
+        cells.replace(",", ".", regex=True).apply(pd.to_numeric, errors="coerce").astype(float)
+    )
     for name in COLUMNS:
-        if len(wrong := table[name][~np.isfinite(numbers[name])]):
+        if len(wrong := cells[name][~np.isfinite(numbers[name])]):
             raise ValueError(
                 f"{path}: the column {name} holds {wrong.iloc[0]!r}, which is no number"
             )

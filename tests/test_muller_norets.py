@@ -46,8 +46,12 @@ def races():
 
 def test_a_csv_file_is_read_as_people_save_it(races, tmp_path):
     path = tmp_path / "races.csv"
-    text = races.rename(columns=str.upper).to_csv(index=False, sep=";", lineterminator="\r\n")
-    path.write_text(text + ";;;;;\r\n\r\n", encoding="utf-8-sig", newline="")
+    text = races.rename(columns=str.upper).to_csv(
+        index=False, sep=";", decimal=",", lineterminator="\r\n"
+    )
+    path.write_text(
+        "House races\r\n\r\n" + text + ";;;;;\r\n\r\n", encoding="utf-8-sig", newline=""
+    )
     pd.testing.assert_frame_equal(elections.read(path), races)
     for changed, message in (
         (races.drop(columns="lagy"), "has no column lagy"),

@@ -1,5 +1,6 @@
 """Straightening a posterior that lies along a curved ridge."""
 
+import functools
 import itertools
 from collections.abc import Callable
 from typing import final
@@ -20,6 +21,7 @@ _RADIUS, _REACH = 5.0, 20.0
 _MOST_TERMS, _POINTS_PER_TERM, _STEPS, _TEMPERATURE = 60, 5, 3, 6.0
 
 
+@functools.cache
 def _monomials(count: int) -> np.ndarray:
     """Triples of factors, where 0 is the constant. The degree is 3, or less if that is too many."""
     triples = np.array(list(itertools.combinations_with_replacement(range(count + 1), 3)))

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
@@ -30,6 +30,7 @@ Route = TypeVar("Route", bound=AbstractSampler)
 
 # Costly cells have many coordinates, so their posteriors vary little and a few of them suffice.
 _PILOT_NANOSECONDS, _PILOT_RANGE, _DATA_RANGE = 1e9, (4, 32), (16, 128)
+_PILOT_NUMBERS = 2**22
 _STAGES_AND_THINNING, _FEW_FAILURES = ((0, 2), (1, 3), (3, 3)), 0.07
 _HEAVINESS = (0.015, 0.05, 0.15, 0.45)
 # Thinning stops at these gradients for each draw. Where there is a choice, it stops sooner.
@@ -120,7 +121,10 @@ class Pilot:
         if cell.truth is None or has_independent_coordinates(cell.model, cell.prior):
             return route
         if self._statistics is None:
-            self._statistics = simulate_statistics(self._key, cell, self._count(route, _DATA_RANGE))
+            # Their Hessians are found all at once, and a large data set is typical by itself.
+            fitting = max(1, _PILOT_NUMBERS // max(cell.numbers, 1))
+            count = min(self._count(route, _DATA_RANGE), fitting)
+            self._statistics = simulate_statistics(self._key, cell, count)
         return route.fitted(cell.model, cell.prior, self._statistics)
 
     def _chain_ladder(self, candidates: list[AbstractChain]) -> list[AbstractSampler]:
@@ -128,9 +132,8 @@ class Pilot:
             return list(candidates[:1])
         shared = self._fitted(candidates[0]).shared
         # Where there is a choice, `latent` stands by for a quadrature that is too coarse.
-        standby = (
-            [candidates.pop()] if candidates[1:] and isinstance(candidates[-1], Latent) else []
-        )
+        standby: list[AbstractChain] = [each for each in candidates[1:] if isinstance(each, Latent)]
+        candidates = candidates[: len(candidates) - len(standby)]
         best: Trial | None = None
         for candidate in candidates:
             if best is None or best.efficiency < _CEILINGS[type(candidate)]:

@@ -36,6 +36,13 @@ def test_a_run_stored_in_a_later_format_opens_whole(version):
     assert len(results.rows()) == 2 * 2 * 12
 
 
+def test_a_run_stored_in_format_4_opens_whole():
+    results = bvmjax.Results(folder := FORMAT_1.with_name("format_4"))
+    expected = pd.read_csv(folder / "summary.csv")
+    pd.testing.assert_frame_equal(results.summary()[expected.columns], expected)
+    assert [len(each) for each in results.rows().delta_mean.dropna()] == [2] * 12
+
+
 def test_a_run_stored_in_format_1_is_extended_on_the_same_data(stored):
     before = bvmjax.Results(stored)
     old_rows = before.rows()
