@@ -12,6 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from bvmjax.core import AbstractPrior, Scalar
 from bvmjax.numerics import standard_normal
+from bvmjax.samplers import proposals
 from bvmjax.samplers.chains import BURN_IN, CHAINS, AbstractChain, Evaluate, Run
 from bvmjax.samplers.diagnostics import standard_promotion
 from bvmjax.samplers.interface import Cost
@@ -96,8 +97,19 @@ class AbstractHamiltonian(AbstractChain):
     def run(
         self, key: PRNGKeyArray, target: AbstractTarget, evaluate: Evaluate, start: Laplace
     ) -> Run:
+        dimension = start.centre.size
+        # Along a ridge, the curvature at the mode misjudges the posterior's width.
+        inner = (
+            proposals.matched(jax.random.fold_in(key, CHAINS + 1), target, dimension)
+            if getattr(target, "ridge", None)
+            else None
+        )
+
         def chain(key: PRNGKeyArray) -> tuple[Array, ...]:
-            return self._chain(key, target, evaluate, start.centre.size)
+            if inner is None:
+                return self._chain(key, target, evaluate, dimension)
+            *others, last = self._chain(key, inner, lambda z: evaluate(inner.outer(z)), dimension)
+            return *others, inner.outer(last)
 
         keys = jax.random.split(key, CHAINS)
         # Side by side, each chain would wait for the longer trajectory.

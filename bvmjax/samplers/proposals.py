@@ -16,7 +16,7 @@ from bvmjax.core import Scalar
 from bvmjax.numerics import special, standard_normal
 from bvmjax.numerics.checks import is_known
 from bvmjax.numerics.roots import cholesky, inverse_cholesky
-from bvmjax.samplers.targets import AbstractTarget
+from bvmjax.samplers.targets import AbstractTarget, Affine
 
 Point = Float[Array, " dimension"]
 
@@ -98,13 +98,21 @@ def _moments(points: Array, weights: Array) -> tuple[Array, Array]:
     return mean, (centred * weights[:, None]).T @ centred
 
 
-def _refitted(mixture: StudentMixture, points: Array, logs: Array, defensive: tuple) -> Any:
-    """Weighted EM. Each scatter is pulled toward the whole one, and that toward Laplace's."""
+def _whole(points: Array, logs: Array) -> tuple[Array, Array, Array]:
+    """Truncated weights that add up to their effective number, and their mean and covariance.
+
+    The covariance is pulled toward Laplace's.
+    """
     count, dimension = points.shape
     weights = jnp.minimum(jax.nn.softmax(logs), count**-0.5)
     weights *= weights.sum() / (weights @ weights)
-    _, squares = _moments(points, weights)
-    whole = (squares + dimension * jnp.eye(dimension)) / (weights.sum() + dimension)
+    mean, squares = _moments(points, weights)
+    return weights, mean, (squares + dimension * jnp.eye(dimension)) / (weights.sum() + dimension)
+
+
+def _refitted(mixture: StudentMixture, points: Array, logs: Array, defensive: tuple) -> Any:
+    """Weighted EM. Each scatter is pulled toward the whole one."""
+    (weights, _, whole), dimension = _whole(points, logs), points.shape[1]
     pull = dimension**2 / 4 + 2
 
     def step(_: Array, mixture: StudentMixture) -> StudentMixture:
@@ -158,3 +166,12 @@ def fit(key: PRNGKeyArray, target: AbstractTarget, dimension: int, stages: Any) 
 
     first = _with_defence(shares, means, scatters, defensive)
     return first if is_known(stages == 0) else jax.lax.fori_loop(0, stages, improve, first)
+
+
+def matched(key: PRNGKeyArray, target: AbstractTarget, dimension: int) -> Affine:
+    """The map from coordinates with about the posterior's mean and covariance."""
+    drawn = fit(key, target, dimension, 0).weighed(key, target, 2 * stage_size(dimension))
+    _, mean, covariance = _whole(*drawn)
+    root = cholesky(covariance)
+    found = jnp.isfinite(mean.sum() + root.sum())
+    return Affine(target, jnp.where(found, mean, 0.0), jnp.where(found, root, jnp.eye(dimension)))

@@ -127,6 +127,32 @@ class GeneralTarget(AbstractTarget):
 
 
 @final
+class Affine(AbstractTarget):
+    """Another target, whose coordinates are `mean` + `root` z."""
+
+    target: AbstractTarget
+    mean: Coordinates
+    root: Float[Array, "dimension dimension"]
+
+    @property
+    def numbers(self) -> int:
+        return self.target.numbers
+
+    def outer(self, z: Coordinates) -> Coordinates:
+        """Those coordinates."""
+        return self.mean + self.root @ z
+
+    def remainder(self, z: Coordinates) -> Scalar:
+        return self.target.log_density(self.outer(z)) + z @ z / 2
+
+    def decode(self, z: Coordinates) -> AbstractParameter:
+        return self.target.decode(self.outer(z))
+
+    def informed(self) -> Coordinates:
+        return jnp.ones_like(self.mean)
+
+
+@final
 class LogGaussianTarget(AbstractTarget):
     """For a Gaussian process given counts, at the cost of one product with the root.
 
