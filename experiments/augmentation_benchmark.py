@@ -16,12 +16,15 @@ WORKLOADS = {
 
 def compare(name: str, model: str, n: int, datasets: int, samplers: dict) -> list[dict[str, Any]]:
     """Ratios are to the better of NumPyro's two metrics."""
+    import jax
+
     from experiments import numpyro_peers
 
-    ours = {
-        sampler: measure(augmented_slope(model, sampler, n), replications, repeats=1)
-        for sampler, (replications, _) in samplers.items()
-    }
+    ours = {}
+    for sampler, (replications, _) in samplers.items():
+        # Otherwise a run may drop compiled code to make room, and the timed one compile again.
+        jax.clear_caches()
+        ours[sampler] = measure(augmented_slope(model, sampler, n), replications, repeats=1)
     peer = {"student_t": numpyro_peers.student_t, "weibull": numpyro_peers.augmented_weibull}[model]
     rates = {
         metric: benchmark.peer_rate(

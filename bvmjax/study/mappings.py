@@ -30,7 +30,8 @@ def release_if_crowded() -> None:
 def most_needed(routes: Sequence[AbstractSampler], sizes: int) -> int:
     """For a cell, with every route that a pilot or a retry may compile."""
     if isinstance(routes[0], AbstractChain):
-        return _THEORY + 4000 + 2200 * len(routes)
+        # The kernels of an augmented model, which check its specification too, are the largest.
+        return _THEORY + 4000 + (4000 if routes[0].specification else 2200) * len(routes)
     return _THEORY + (1200 if sizes == 1 else 2200) * len(routes)
 
 

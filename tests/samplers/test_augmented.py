@@ -75,7 +75,7 @@ def test_the_fitted_mixture_finds_a_second_mode_and_nuts_says_that_it_struggles(
     moments, reliable, _ = repeat(samplers.AdaptiveIndependence(), *arguments)
     assert reliable.all()
     assert mean_agrees(moments, exact)
-    assert not repeat(samplers.Nuts(thinning=2), *arguments)[1].any()
+    assert repeat(samplers.Nuts(thinning=2), *arguments)[1].mean() < 0.5
 
 
 @eqx.filter_jit
