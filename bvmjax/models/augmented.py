@@ -16,6 +16,7 @@ from bvmjax.models.independent import AbstractIndependent
 from bvmjax.models.index_likelihood import IndexLikelihood
 from bvmjax.models.regressions import AbstractLinearIndex, WeibullRegression
 from bvmjax.numerics import special
+from bvmjax.numerics.checks import require
 
 Tilt = Callable[[Any], Scalar]
 
@@ -74,8 +75,16 @@ class Augmented(AbstractIndependent):
         parts = scores.split_score(self.base, theta, self.interest, self.data, self.anchor)
         return lambda observation: parts(observation)[1][np.array(self.kept, int)]
 
+    def _check(self, parameter: Any) -> None:
+        require(
+            isinstance(parameter, AugmentedParameter) and parameter.delta.shape == self.unit.shape,
+            f"this model's parameter is a core.AugmentedParameter whose delta has {self.unit.size}"
+            " entries, as from a priors.WithDelta whose sd has as many",
+        )
+
     def tilt(self, parameter: AugmentedParameter) -> Tilt:
         """delta' s, as a function of one observation."""
+        self._check(parameter)
         score = self.score(parameter.base)
         return lambda observation: jnp.sum(parameter.delta * score(observation))
 
@@ -129,6 +138,7 @@ class Augmented(AbstractIndependent):
         """Up to a term that depends on the data alone."""
         if self.constant == "latent":
             raise TypeError("this augmented model's constant is not computed; use Latent")
+        self._check(parameter)
         if (fast := self.on_errors(statistic)) is not None:
             return fast.log_likelihood(parameter)
         return AbstractIndependent.log_likelihood(self.given(statistic), parameter, statistic)

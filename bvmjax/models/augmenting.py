@@ -46,14 +46,12 @@ def _reflected(model: AbstractIndependent, parameter: Any, draws: Any) -> tuple[
     def mirror(centre: Array, observation: Any) -> tuple[Array, Any]:
         values, rebuild = ravel_pytree(model.response(observation))
         image = model.with_response(observation, rebuild(2 * centre - values))
-        return model.log_density(parameter, image) - model.log_density(
-            parameter, observation
-        ), image
+        gap = model.log_density(parameter, image) - model.log_density(parameter, observation)
+        return gap, image
 
     def improve(_: Array, centre: Array) -> Array:
-        gaps, slopes = jax.vmap(jax.value_and_grad(lambda *a: mirror(*a)[0]), (None, 0))(
-            centre, draws
-        )
+        with_slope = jax.value_and_grad(mirror, has_aux=True)
+        (gaps, _), slopes = jax.vmap(with_slope, (None, 0))(centre, draws)
         return centre - solve_positive(slopes.T @ slopes, slopes.T @ gaps[:, None])[:, 0]
 
     responses = jax.vmap(lambda each: ravel_pytree(model.response(each))[0])(draws)

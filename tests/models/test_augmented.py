@@ -77,7 +77,7 @@ def test_the_density_integrates_to_one(name, constant, delta):
 def test_without_its_constant_it_does_not_and_a_simulated_one_comes_near():
     # The simulated terms have a standard deviation under 1/2, and there are 2^14 of them.
     for constant in "symmetry", "latent":
-        mass = running_mass("weibull", (6.0, 0.0), constant=constant)[2][-1]
+        mass = running_mass("log-normal", (6.0, 0.0), constant=constant)[2][-1]
         assert agrees(mass, 1, 0.5 / 128) == (constant == "latent")
 
 
@@ -238,6 +238,15 @@ def test_counts_are_augmented_too():
         assert follows_discrete(draws, law) == is_right
     with pytest.raises(TypeError, match="use Latent"):
         model.log_likelihood(parameter, core.Observations(draws))
+
+
+@pytest.mark.parametrize("name", ["student", "log-normal"])
+def test_a_delta_of_another_size_is_refused(name):
+    model, theta, _ = case(name)
+    data = model.base.experiment(theta, 20, [2]).simulate(KEY)
+    for parameter in theta, core.AugmentedParameter(theta, jnp.zeros(3)):
+        with pytest.raises(ValueError, match="WithDelta"):
+            model.log_likelihood(parameter, data)
 
 
 def variant(parent=own.LogNormal, **members):
