@@ -73,7 +73,7 @@ def line_rule(reach: float, fineness: int = 1) -> tuple[np.ndarray, np.ndarray]:
     It is the trapezoid rule after a double exponential change of variable, so power tails cost
     little more than normal ones.
     """
-    step, bend, bulk = 0.05 / fineness, 1.2, 2.5
+    step, bend, bulk = 0.04 / fineness, 1.2, 2.5
     count = int(bend * np.arcsinh(reach / bend) / step)
     steps = step * np.arange(-count, count + 1)
     inner = bend * np.sinh(steps / bend)

@@ -59,7 +59,7 @@ def location(local_skew, sd=1.0):
 
 @pytest.mark.parametrize(
     "sampler",
-    [samplers.AdaptiveIndependence(), samplers.Nuts(thinning=2), samplers.Latent(thinning=12)],
+    [samplers.AdaptiveIndependence(), samplers.Nuts(thinning=2), samplers.Latent(thinning=40)],
     ids=lambda sampler: sampler.name,
 )
 def test_each_route_gives_the_posterior_of_a_grid(sampler):
