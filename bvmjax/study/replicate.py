@@ -116,7 +116,12 @@ class Cell(eqx.Module):
             sampler, AbstractHamiltonian
         ):
             at_once = min(at_once, max(_LEAST_AT_ONCE, CACHED_NUMBERS // max(self.numbers, 1)))
-        return cost._replace(serial=self.numbers >= VECTORISED_NUMBERS).plus(
+        # An augmented model's last resort is rare and long, so copies would fill its batch.
+        is_last = isinstance(sampler, AbstractHamiltonian) and sampler.shared is None
+        serial = self.numbers >= VECTORISED_NUMBERS or (
+            is_last and isinstance(self.model, Augmented)
+        )
+        return cost._replace(serial=serial).plus(
             bytes=100 * finer + 16 * self.numbers * at_once,
             nanoseconds=80 * finer + 5 * self.numbers * cost.likelihoods,
         )
