@@ -10,14 +10,14 @@ from jaxtyping import Array, Bool, Float
 Vector = Float[Array, " dimension"]
 Kept = TypeVar("Kept")
 
-_MOST_EVALUATIONS = 400
+_MOST_EVALUATIONS, _TOLERANCE = 400, 1e-4
 
 
 def maximise(
     log_density: Callable[[Vector], Float[Array, ""]],
     start: Vector,
     solve: Callable[[Vector, Vector], Vector],
-    tolerance: float = 1e-4,
+    tolerance: float = _TOLERANCE,
 ) -> tuple[Vector, Bool[Array, ""]]:
     """The best point that was found, and whether it is a mode.
 
@@ -31,7 +31,7 @@ def maximise_keeping(
     log_density: Callable[[Vector], Float[Array, ""]],
     start: Vector,
     solve: Callable[[Vector, Vector], tuple[Vector, Kept]],
-    tolerance: float,
+    tolerance: float = _TOLERANCE,
 ) -> tuple[Vector, Bool[Array, ""], Kept]:
     """The same, with what else `solve` gave at the last step, such as its curvature."""
     # jit lets the shapes and the loop share one trace.

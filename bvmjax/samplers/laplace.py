@@ -103,15 +103,14 @@ def newton(
     log_density: Callable[[Position], Scalar],
     start: Position,
     root_at: Callable[[Position], AbstractRoot],
-    tolerance: float = 1e-4,
 ) -> Laplace:
-    """The root is that of the last step, which began within the `tolerance` of the mode."""
+    """The root is that of the last step, which began within 0.01 sd of the mode."""
 
     def solve(position: Position, gradient: Position) -> tuple[Position, AbstractRoot]:
         root = root_at(position)
         return root.solve(gradient), root
 
-    mode, converged, root = maximise_keeping(log_density, start, solve, tolerance)
+    mode, converged, root = maximise_keeping(log_density, start, solve)
     return Laplace(mode, root, converged)
 
 
