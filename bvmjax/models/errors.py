@@ -7,7 +7,6 @@ import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.special import gammaln
 from jaxtyping import Array, PRNGKeyArray
 
 from bvmjax.core import Real, Scalar
@@ -92,7 +91,7 @@ class LogWeibullErrors(AbstractErrors):
 
     @property
     def _log_scale(self) -> Scalar:
-        return -gammaln(1 + 1 / self.shape)
+        return -special.log_gamma(1 + 1 / self.shape)
 
     @property
     def log_normaliser(self) -> Scalar:
@@ -112,7 +111,7 @@ class LogWeibullErrors(AbstractErrors):
 
     @property
     def variance(self) -> Scalar:
-        return jnp.expm1(gammaln(1 + 2 / self.shape) + 2 * self._log_scale)
+        return jnp.expm1(special.log_gamma(1 + 2 / self.shape) + 2 * self._log_scale)
 
     def rule(self, fineness: int) -> tuple[Array, np.ndarray]:
         """Errors and weights for the mean of a bounded function.

@@ -1,6 +1,7 @@
 """Special functions, arranged so that they keep their digits where we use them."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -80,6 +81,16 @@ def stirling_remainder(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """The same for any x > 0."""
     direct = gammaln(x) - (x - 0.5) * jnp.log(x) + x - 0.5 * math.log(2 * math.pi)
     return jnp.where(x <= STIRLING_TABLE_END, direct, stirling_series(x))
+
+
+def log_gamma(x: Any) -> Float[Array, "*shape"]:
+    """For 1 <= x < 1e30, to about 1e-12. Of many numbers, JAX's is slow on a CPU."""
+    if jnp.ndim(x) == 0:
+        return gammaln(x)
+    far = x + (STIRLING_TABLE_END - 1)
+    rising = math.prod((x + step for step in range(1, STIRLING_TABLE_END - 1)), start=x)
+    stirling = (far - 0.5) * log(far) - far + 0.5 * math.log(2 * math.pi) + stirling_series(far)
+    return stirling - log(rising)
 
 
 def log_gamma_moments(shape: Float[Array, "*shape"]) -> tuple[Array, Array]:

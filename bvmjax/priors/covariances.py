@@ -93,12 +93,16 @@ def midpoints(grid: int) -> np.ndarray:
 
 
 def square_root(covariance: Covariance, grid: int) -> np.ndarray:
-    """L such that L z is the process at the midpoints less its average, for standard normal z.
+    """`square_root_at` the midpoints of equal cells."""
+    return square_root_at(covariance, midpoints(grid))
+
+
+def square_root_at(covariance: Covariance, x: np.ndarray) -> np.ndarray:
+    """L such that L z is the process at the points x less its average, for standard normal z.
 
     Cholesky's method with pivoting stops at the numerical rank, so a smooth process needs few
     columns and no jitter. Columns of zeros fill the last vector register.
     """
-    x = midpoints(grid)
     matrix = evaluate(covariance, x[:, None], x[None]).copy()
     largest = np.abs(matrix).max()
     require(np.abs(matrix - matrix.T) <= 1e-10 * largest, "the covariance is not symmetric")
@@ -106,7 +110,7 @@ def square_root(covariance: Covariance, grid: int) -> np.ndarray:
     matrix -= matrix.mean(axis=1, keepdims=True)
 
     triangle, pivots, rank, _ = lapack.dpstrf(matrix, tol=ROUNDING * largest, lower=True)
-    root = np.zeros((grid, max(1, math.ceil(rank / _LANES)) * _LANES))
+    root = np.zeros((x.size, max(1, math.ceil(rank / _LANES)) * _LANES))
     root[pivots - 1, :rank] = np.tril(triangle)[:, :rank]
     left_out = pivots[rank:] - 1
     residual = matrix[np.ix_(left_out, left_out)] - root[left_out] @ root[left_out].T

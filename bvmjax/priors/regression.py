@@ -1,7 +1,8 @@
 """Müller and Norets' priors."""
 
 import math
-from typing import final
+from collections.abc import Callable
+from typing import Any, final
 
 import equinox as eqx
 import jax
@@ -14,6 +15,11 @@ from bvmjax.numerics.checks import require
 Position = Float[Array, " dimension"]
 
 PUBLISHED_DELTA_SD = 0.2
+
+
+def degrees_of_freedom(z: Any, exp: Callable = jnp.exp) -> Any:
+    """nu, from a coordinate that is standard normal under the published prior."""
+    return 2 + exp(math.log(2) + z)
 
 
 @final
@@ -46,7 +52,7 @@ class MullerNorets(AbstractFixedPrior[RegressionParameter]):
 
     def decode(self, position: Position) -> RegressionParameter:
         nuisance: dict[str, Real] = {
-            name: 2 + jnp.exp(math.log(2) + z) if name == "nu" else jnp.exp(self.log_sd * z)
+            name: degrees_of_freedom(z) if name == "nu" else jnp.exp(self.log_sd * z)
             for name, z in zip(self.nuisance, position[self.size :], strict=True)
         }
         return RegressionParameter(self.coefficient_sd * position[: self.size], nuisance)

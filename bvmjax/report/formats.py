@@ -2,13 +2,24 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 from rich import box
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-_TEXT_COLUMNS = {"method", "functional", "sampler", "interval", "verdict", "quantity", "needs"}
+_TEXT_COLUMNS = {
+    "method",
+    "functional",
+    "sampler",
+    "interval",
+    "verdict",
+    "quantity",
+    "needs",
+    "protected",
+    "scenario",
+}
 
 
 def figures(values: Iterable[float], form: str = ".3g") -> list[str]:
@@ -53,6 +64,7 @@ def aligned(columns: dict[str, list[str]]) -> Table:
     return table
 
 
-def plain_console() -> Console:
+def plain_console(colour: bool = True) -> Console:
     """One that cuts and interprets nothing."""
-    return Console(width=100_000, highlight=False, markup=False, emoji=False)
+    system: Any = "auto" if colour else None
+    return Console(width=100_000, highlight=False, markup=False, emoji=False, color_system=system)

@@ -39,7 +39,7 @@ BURN_IN = 12
 LEAST_EFFECTIVE_SHARE = 0.4
 _LEAST_WORST_SHARE = 0.1
 _MIN_DRAWS = 100
-_MAX_DIVERGENT_SHARE = 0.001
+MAX_DIVERGENT_SHARE = 0.001
 MOST_QUADRATURE_ERROR = 0.01
 # They give a log Bayes factor to about 0.04, far below its spread between data sets.
 _CHECK_DRAWS = 512
@@ -195,7 +195,7 @@ class AbstractChain(AbstractSampler):
         return run, target
 
     def _few_divergences(self, divergences: Scalar) -> Bool[Array, ""]:
-        return divergences <= _MAX_DIVERGENT_SHARE * CHAINS * self.length * self.thinning
+        return divergences <= MAX_DIVERGENT_SHARE * CHAINS * self.length * self.thinning
 
     def diagnose(self, chains: Float[Array, "chains length"], divergences: Scalar) -> Inference:
         """Judge the draws of one functional.

@@ -106,9 +106,11 @@ class AbstractHamiltonian(AbstractChain):
         )
 
         def chain(key: PRNGKeyArray) -> tuple[Array, ...]:
+            start_key, key = jax.random.split(key)
+            first = standard_normal(start_key, (dimension,))
             if inner is None:
-                return self._chain(key, target, evaluate, dimension)
-            *others, last = self._chain(key, inner, lambda z: evaluate(inner.outer(z)), dimension)
+                return self.chain(key, target, evaluate, first)
+            *others, last = self.chain(key, inner, lambda z: evaluate(inner.outer(z)), first)
             return *others, inner.outer(last)
 
         keys = jax.random.split(key, CHAINS)
@@ -132,22 +134,23 @@ class AbstractHamiltonian(AbstractChain):
             last[0],
         )
 
-    def _chain(
-        self, key: PRNGKeyArray, target: AbstractTarget, evaluate: Evaluate, dimension: int
+    def chain(
+        self, key: PRNGKeyArray, target: AbstractTarget, evaluate: Evaluate, first: Array
     ) -> tuple[Array, Array, Scalar, Array]:
+        """One from `first`: its values, the totals of a `Move`'s counts, its step and its end."""
         # Only studies that use BlackJAX pay for its import. Threads race if they name a submodule.
         import blackjax
 
         adaptation = blackjax.adaptation.step_size.dual_averaging_adaptation
         start_tuning, tune, tuned_step_size = adaptation(self.target_acceptance)
-        metric = blackjax.mcmc.metrics.default_metric(jnp.ones(dimension))._replace(
+        metric = blackjax.mcmc.metrics.default_metric(jnp.ones(first.size))._replace(
             sample_momentum=lambda key, z: standard_normal(key, z.shape)
         )
         discarded = self.warm_up + BURN_IN * self.thinning
 
         def move(time: Array, carry: tuple) -> tuple:
             state, step_size, tuning, totals = carry
-            move_key = jax.random.fold_in(chain_key, time)
+            move_key = jax.random.fold_in(key, time)
             state, *counts = made = self.transition(move_key, state, target, step_size, metric)
             tuning = tune(tuning, made.acceptance)
             adapted = jnp.where(
@@ -167,8 +170,7 @@ class AbstractHamiltonian(AbstractChain):
             )
             return carry, evaluate(carry[0].position)
 
-        start_key, chain_key = jax.random.split(key)
-        state = self.first_state(standard_normal(start_key, (dimension,)), target)
+        state = self.first_state(first, target)
         step_size = jnp.asarray(self.step_size, float)
         start = (state, step_size, start_tuning(step_size), jnp.zeros(4))
         (state, step_size, _, totals), values = jax.lax.scan(draw, start, jnp.arange(self.length))

@@ -161,7 +161,7 @@ class Independence(AbstractIndependence):
         return jax.lax.cond(self.recentred, search, lambda: origin).astype(jnp.float32)
 
     def proposal(self, key: PRNGKeyArray, target: AbstractTarget, dimension: int) -> Proposal:
-        informed = target.informed() + 1e-30
+        informed = target.informed(dimension) + 1e-30
         bend = (self.heaviness * informed / jnp.linalg.norm(informed)).astype(jnp.float32)
         centre = self._centre(key, target, dimension)
 

@@ -61,13 +61,13 @@ class AbstractTarget(eqx.Module):
     def remainder(self, z: Coordinates) -> Scalar:
         """The log-density plus |z|^2 / 2, up to a constant."""
 
-    @abc.abstractmethod
-    def decode(self, z: Coordinates) -> AbstractParameter:
+    def decode(self, z: Coordinates) -> Any:
         """The parameter at z."""
+        return z
 
-    @abc.abstractmethod
-    def informed(self) -> Coordinates:
+    def informed(self, dimension: int) -> Coordinates:
         """How far each coordinate may be from normal, up to one factor."""
+        return jnp.ones(dimension)
 
     def log_density(self, z: Coordinates) -> Scalar:
         """Up to a constant."""
@@ -111,9 +111,6 @@ class GeneralTarget(AbstractTarget):
     def decode(self, z: Coordinates) -> AbstractParameter:
         return self.prior.decode(self._position(z))
 
-    def informed(self) -> Coordinates:
-        return jnp.ones_like(self.laplace.centre)
-
     def straightened(self, loose: dict[int, float]) -> "GeneralTarget":
         """For a ridge along the directions that move the prior's `loose` coordinates."""
         origin, places = jnp.zeros(self.prior.dimension), np.array(list(loose))
@@ -147,9 +144,6 @@ class Affine(AbstractTarget):
 
     def decode(self, z: Coordinates) -> AbstractParameter:
         return self.target.decode(self.outer(z))
-
-    def informed(self) -> Coordinates:
-        return jnp.ones_like(self.mean)
 
 
 @final
@@ -190,7 +184,7 @@ class LogGaussianTarget(AbstractTarget):
         )
         return StepDensity(weights / weights.sum())
 
-    def informed(self) -> Coordinates:
+    def informed(self, dimension: int) -> Coordinates:
         return self.root.informed()
 
 

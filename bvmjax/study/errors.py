@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator
 
 
 class StudyError(ValueError):
-    """A study or a results folder cannot be used. The message says where, why and what to do."""
+    """A study, its data or a folder cannot be used. The message says where, why and what to do."""
 
 
 @contextlib.contextmanager

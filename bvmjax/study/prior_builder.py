@@ -9,6 +9,7 @@ import numpy as np
 from bvmjax import priors
 from bvmjax.core import AbstractPrior, RegressionParameter
 from bvmjax.priors import covariances
+from bvmjax.priors.random_size import AbstractSizeLaw
 from bvmjax.study.errors import located
 from bvmjax.study.fits import fits_for
 from bvmjax.study.grid import default_grid
@@ -18,6 +19,13 @@ from bvmjax.study.size_range import largest_size
 from bvmjax.study.spec import Study
 
 _PROBES = np.array([0.013, 0.29, 0.31, 0.57, 0.83, 0.991])
+
+
+def size_law(parameters: dict[str, Any]) -> AbstractSizeLaw:
+    """That of an entry with a `rate` or with `weights`."""
+    if "rate" in parameters:
+        return priors.Poisson(parameters["rate"], dyadic=parameters["dyadic"])
+    return priors.SizeWeights(parameters["weights"], dyadic=parameters["dyadic"])
 
 
 class PriorBuilder:
@@ -89,12 +97,7 @@ class PriorBuilder:
     def _random(
         self, family: priors.AbstractFamily, parameters: dict[str, Any], n: int
     ) -> AbstractPrior:
-        dyadic = parameters["dyadic"]
-        law = (
-            priors.Poisson(parameters["rate"], dyadic=dyadic)
-            if "rate" in parameters
-            else priors.SizeWeights(parameters["weights"], dyadic=dyadic)
-        )
+        law = size_law(parameters)
         family.check(1)
         fits = None if self._study.calibrate else fits_for(family, self._truth, n)
         return priors.RandomSize(family, law, largest_size(law, fits, n))

@@ -2,22 +2,20 @@
 
 import contextlib
 import importlib.metadata
-import itertools
 import os
 import platform
 import time
-from collections.abc import Callable, Iterable, Iterator
-from concurrent import futures
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 from rich import progress as bars
-from rich.console import Console
 
 from bvmjax.study import layout, mappings
 from bvmjax.study.device import Device, numerical_settings
 from bvmjax.study.forecast import forecast
+from bvmjax.study.parallel import in_parallel, progress_bar
 from bvmjax.study.parts import Parts
 from bvmjax.study.plan import Task, plan
 from bvmjax.study.results import Results
@@ -25,9 +23,6 @@ from bvmjax.study.routing import Router
 from bvmjax.study.spec import Study, StudySource, load_study, located_in
 from bvmjax.study.store import Store, check_folder, open_store
 from bvmjax.study.summary import as_csv
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 _RECORDED_LIBRARIES = ("bvmjax", "jax", "jaxlib", "blackjax", "equinox", "numpy", "pyarrow")
 
@@ -81,7 +76,7 @@ def run_and_summarise(
     with open_store(folder, study, _environment(device), resolved) as store:
         pending = [t for t in tasks if store.missing(t.method, t.n) or _lacks_forecast(t, store)]
         waves = list(mappings.waves(pending, lambda task: task.mappings))
-        with _progress_bar(progress) as bar:
+        with progress_bar(progress) as bar:
             for number, wave in enumerate(waves, start=1):
                 mappings.release_if_crowded()
                 part = f", part {number} of {len(waves)}" if len(waves) > 1 else ""
@@ -126,7 +121,7 @@ def _complete(
     with _timed(store, "compile_seconds"):
         jobs = [(prepare, task) for task in tasks if store.missing(task.method, task.n)]
         jobs += [(foresee, task) for task in tasks if _lacks_forecast(task, store)]
-        prepared = _in_parallel(lambda job: job[0](job[1]), jobs, workers)
+        prepared = in_parallel(lambda job: job[0](job[1]), jobs, workers)
         list(bar.track(prepared, len(jobs), description=f"Compiling{part}"))
 
     chunks = [
@@ -139,28 +134,9 @@ def _complete(
     work = sum(len(indices) * router.nanoseconds for router, indices in chunks)
     line = bar.add_task(f"Running on {device.name}{part}", total=work)
     with _timed(store, "run_seconds"):
-        for done in _in_parallel(lambda chunk: compute(*chunk), chunks, workers):
+        for done in in_parallel(lambda chunk: compute(*chunk), chunks, workers):
             bar.advance(line, done)
     bar.update(line, completed=work)
-
-
-def _in_parallel(
-    function: Callable[[Item], Outcome], items: Iterable[Item], workers: int
-) -> Iterator[Outcome]:
-    """Outcomes as they come. After an error or Ctrl-C, what has begun ends and no more begins."""
-
-    def call(item: Item) -> Outcome:
-        with numerical_settings():
-            return function(item)
-
-    waiting = iter(items)
-    with futures.ThreadPoolExecutor(workers) as pool:
-        running = {pool.submit(call, item) for item in itertools.islice(waiting, workers)}
-        while running:
-            done, running = futures.wait(running, return_when=futures.FIRST_COMPLETED)
-            outcomes = [future.result() for future in done]
-            running |= {pool.submit(call, item) for item in itertools.islice(waiting, len(done))}
-            yield from outcomes
 
 
 @contextlib.contextmanager
@@ -170,18 +146,6 @@ def _timed(store: Store, name: str) -> Iterator[None]:
         yield
     finally:
         store.record(**{name: time.perf_counter() - start})
-
-
-def _progress_bar(shown: bool) -> bars.Progress:
-    return bars.Progress(
-        bars.TextColumn("{task.description}", markup=False),
-        bars.BarColumn(),
-        bars.TaskProgressColumn(),
-        bars.TimeRemainingColumn(elapsed_when_finished=True),
-        console=Console(stderr=True),
-        speed_estimate_period=600,
-        disable=not shown,
-    )
 
 
 def _environment(device: Device) -> dict[str, Any]:

@@ -169,10 +169,14 @@ def size_posterior(chunks: Iterable[pa.Table], functionals: int) -> Iterator[dic
         yield {"size": size, "probability": first, "probability_se": math.sqrt(variance)}
 
 
-def as_csv(summary: pd.DataFrame) -> str:
+def _as_text(cell: object) -> object:
+    return "'" + cell if isinstance(cell, str) and cell.lstrip().startswith(tuple("=+-@")) else cell
+
+
+def as_csv(table: pd.DataFrame) -> str:
     """The table as CSV. A name that a spreadsheet would run as a formula gets an apostrophe."""
     names = {
-        column: summary[column].map(lambda name: "'" + name if name.lstrip()[0] in "=+-@" else name)
-        for column in summary.columns.intersection(["method", "functional"])
+        column: table[column].map(_as_text)
+        for column in table.columns.intersection(["method", "functional", "quantity", "at"])
     }
-    return summary.assign(**names).to_csv(index=False, lineterminator="\n")
+    return table.assign(**names).to_csv(index=False, lineterminator="\n")
