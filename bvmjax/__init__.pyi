@@ -1,4 +1,5 @@
 from . import core as core
+from . import fit as fit
 from . import functionals as functionals
 from . import models as models
 from . import numerics as numerics

@@ -1,6 +1,5 @@
 """The command line. Heavy imports wait until a command needs them."""
 
-import os
 import sys
 import warnings
 from pathlib import Path
@@ -9,6 +8,8 @@ from typing import Annotated
 import typer
 
 import bvmjax
+from bvmjax.cli import fits
+from bvmjax.cli.shared import Out, Quiet, share_the_gpu
 
 app = typer.Typer(
     help="Find out whether a credible interval for a functional covers the truth.",
@@ -17,20 +18,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(fits.app, name="fit")
 
 
 StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
-Out = Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")]
 Replications = Annotated[
     float | None, typer.Option(metavar="N", help="Override the study file's number.")
 ]
-Quiet = Annotated[bool, typer.Option("--quiet", help="Show no progress bar.")]
 
 
 def _before_jax(study: Path) -> None:
     bvmjax.load_study(study)  # A mistake in the file is reported before JAX loads.
-    # Take memory from a GPU as it is needed, and leave the rest to other processes.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    share_the_gpu()
 
 
 def _run(study: Path, out: Path, replications: float | None, quiet: bool, calibrate: bool) -> None:
