@@ -1,5 +1,5 @@
 # make demo | test | verify | lint | bench | gpu-check | wheel | lock
-# make student-t-table | weibull-table | incumbency | density-figures
+# make student-t-table | weibull-table | incumbency | density-figures | fit-coverage
 # CUDA=12 or CUDA=13 installs that CUDA build of JAX. PYTHON chooses the interpreter.
 PYTHON ?= python3
 CUDA ?=
@@ -21,7 +21,7 @@ TOOLS := $(VENV)/tools$(CUDA).installed
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 .PHONY: demo install test verify lint bench gpu-check wheel lock
-.PHONY: student-t-table weibull-table incumbency density-figures
+.PHONY: student-t-table weibull-table incumbency density-figures fit-coverage
 
 demo: $(PACKAGE)
 	$(BIN)/bvmjax run configs/demo.toml --out $(RESULTS)/demo
@@ -41,10 +41,10 @@ lint: $(TOOLS)
 	$(BIN)/lint-imports
 
 bench: $(TOOLS)
-	$(INSTALL) -e ".[bench]"
 	$(BIN)/python -m experiments.benchmark --out $(RESULTS)/benchmark.json
 	$(BIN)/python -m experiments.theory_benchmark --out $(RESULTS)/theory-benchmark.json
 	$(BIN)/python -m experiments.augmentation_benchmark --out $(RESULTS)/augmentation-benchmark.json
+	$(BIN)/python -m experiments.fit_benchmark --out $(RESULTS)/fit-benchmark.json
 
 gpu-check: $(TOOLS)
 	$(BIN)/python -m experiments.gpu_check --out $(RESULTS)/gpu-check.json
@@ -56,6 +56,11 @@ student-t-table weibull-table: $(PACKAGE)
 incumbency: export INCUMBENCY_FILE = $(value INCUMBENCY)
 incumbency: $(TOOLS)
 	$(BIN)/python -m experiments.incumbency --out $(RESULTS)/$@ --data "$$INCUMBENCY_FILE"
+
+fit-coverage: $(PACKAGE)
+	$(BIN)/python -m experiments.fit_coverage regression --out $(RESULTS)/$@ --datasets $(DATASETS)
+	$(BIN)/python -m experiments.fit_coverage density --out $(RESULTS)/$@ --datasets $(DATASETS)
+	$(BIN)/python -m experiments.fit_coverage autoregression --out $(RESULTS)/$@ --datasets $(DATASETS)
 
 density-figures: $(TOOLS)
 	$(BIN)/python -m experiments.density_figures --out $(RESULTS)/$@

@@ -176,32 +176,36 @@ def compare(workload: Workload) -> dict[str, Any]:
     return {"workload": workload.name} | ours | figures
 
 
+def time_module(command: list[str]) -> tuple[float, float]:
+    """The seconds and peak megabytes of `python -m` with these arguments."""
+    with subprocess.Popen([sys.executable, "-m", *command], stdout=subprocess.DEVNULL) as process:
+        seconds, (_, status, usage) = timed(lambda: os.wait4(process.pid, 0))
+    if status != 0:
+        raise RuntimeError(f"{' '.join(command)} failed")
+    return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+
+
 def time_command(name: str, replications: int, prefix: str = "") -> dict[str, Any]:
     """The whole `bvmjax run` of a shipped study, from start-up to the printed table."""
     with tempfile.TemporaryDirectory() as folder:
         study = Path(folder) / "study.toml"
         study.write_text(prefix + (CONFIGS / f"{name}.toml").read_text())
-        command = [sys.executable, "-m", "bvmjax", "run", str(study), "--out", folder, "--quiet"]
-        command += ["--replications", str(replications)]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            seconds, (_, status, usage) = timed(lambda: os.wait4(process.pid, 0))
-    if status != 0:
-        raise RuntimeError("bvmjax run failed")
-    peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
+        command = ["bvmjax", "run", str(study), "--out", folder, "--quiet"]
+        seconds, peak = time_module([*command, "--replications", str(replications)])
     print(f"{name}, {replications:>9,} replications: {seconds:.1f} s, {peak:.0f} MB", flush=True)
     return {"study": name, "replications": replications, "seconds": seconds, "peak_megabytes": peak}
 
 
-def start(description: str) -> Path:
+def start(description: str, pinned: bool = True) -> Path:
     """Read the name of the output file, and pin this process to one core."""
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--out", type=Path, required=True, help="the JSON file for the figures")
     out = parser.parse_args().out
 
     os.environ["JAX_PLATFORMS"] = "cpu"
-    if hasattr(os, "sched_setaffinity"):
+    if pinned and hasattr(os, "sched_setaffinity"):
         os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
-    else:
+    elif pinned:
         print("This system cannot pin a process, so bvmjax uses every core and NumPy one.")
     return out
 

@@ -32,6 +32,7 @@ CHECKS = [
     "tests/theory/test_expansion.py",
     "tests/samplers/test_augmented.py::test_each_route_gives_the_posterior_of_a_grid",
     "tests/study/test_section_5.py::test_the_reference_row",
+    "tests/fit/test_regressions.py::test_the_baseline_is_that_of_numpyro",
     "tests/study/test_reference_values.py",
     "tests/study/test_section_4.py::test_the_gaussian_process_table",
     "tests/study/test_section_4.py::test_the_poisson_rows",

@@ -27,8 +27,6 @@ CHAINS, BLOCK = 4, 250
 _WARM_UP, _FIRST_STEP, _START_SHARE = 60, 0.6, 0.5
 # The transitions for each draw, and the acceptance to which the step is tuned.
 _ATTEMPTS = ((1, 0.85), (1, 0.9), (3, 0.95), (9, 0.99), (27, 0.998))
-# After an attempt that took more, the next would take too long.
-_MOST_GRADIENTS_PER_DRAW = 50
 
 Watched = Callable[[np.ndarray], np.ndarray]
 
@@ -137,11 +135,17 @@ def _run(
 
 
 def sample(
-    rng: np.random.Generator, target: AbstractTarget, near: Normal, watched: Watched, effort: Effort
+    rng: np.random.Generator,
+    target: AbstractTarget,
+    near: Normal,
+    watched: Watched,
+    effort: Effort,
+    patience: int = 50,
 ) -> Chains:
     """Each attempt starts where the last ended, in coordinates that fit the last one's draws.
 
-    `watched` turns positions into the quantities that are judged, on a last axis.
+    `watched` turns positions into the quantities that are judged, on a last axis. An attempt that
+    takes more than `patience` gradients for each draw is the last.
     """
     ends = near.points(_START_SHARE * rng.standard_normal((CHAINS, near.centre.size)))
     step = _FIRST_STEP
@@ -162,7 +166,7 @@ def sample(
             )
             counts = {"divergences": int(divergences.sum()), "thinning": attempt[0]}
             chains.diagnostics.update(worst | counts | {"converged": bool(converged)})
-            if converged or (number and gradients.sum() > _MOST_GRADIENTS_PER_DRAW * draws):
+            if converged or (number and gradients.sum() > patience * draws):
                 break
         near, ends, step = near.matched(chains.pooled), chains.positions[:, -1], np.median(steps)
     return chains

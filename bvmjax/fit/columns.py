@@ -32,22 +32,25 @@ class _Column:
 
     def __init__(self, name: str, cells: pd.Series, table: Cells) -> None:
         self.name, self.cells, marks = name, cells, table.file.decimal or ".,"
+        given = table.file.missing
+        tokens = [x.lower() for x in (*MISSING, *([given] if isinstance(given, str) else given))]
+        # A code such as -999 may be stored as a number, or be written -999.0.
+        codes = _read(pd.Series(tokens, dtype="string[pyarrow]"), marks[0])
         if pd.api.types.is_any_real_numeric_dtype(cells):
             values = cells.to_numpy(float, na_value=np.nan)
-            self.absent, self.readings = np.isnan(values), dict.fromkeys(marks, values)
+            self.absent = np.isnan(values) | np.isin(values, codes)
+            self.readings = dict.fromkeys(marks, np.where(self.absent, np.nan, values))
             return
         raw = cells.astype(object).where(cells.notna(), "").to_numpy()
         kinds = {kind: _is_number(kind) for kind in set(map(type, raw))}
         typed = np.array([kinds[type(cell)] for cell in raw], bool)
         text = pd.Series(list(map(str, raw)), cells.index, "string[pyarrow]").str.strip()
-        self.text, given = text, table.file.missing
-        tokens = [
-            token.lower() for token in (*MISSING, *([given] if isinstance(given, str) else given))
-        ]
-        self.absent = text.str.lower().isin(tokens).to_numpy(bool)
+        self.text, self.absent = text, text.str.lower().isin(tokens).to_numpy(bool)
         readings = {mark: _read(text.str.replace("\u2212", "-"), mark) for mark in marks}
         for values in readings.values():
-            values[typed], values[self.absent] = raw[typed].astype(float), np.nan
+            values[typed] = raw[typed].astype(float)
+            self.absent = self.absent | np.isin(values, codes)
+        readings = {mark: np.where(self.absent, np.nan, x) for mark, x in readings.items()}
         unread = {mark: np.isnan(values).sum() for mark, values in readings.items()}
         self.readings = {m: x for m, x in readings.items() if unread[m] == min(unread.values())}
 
@@ -88,9 +91,8 @@ class _Column:
                 f" signs or dates, or, {mend}"
             )
         distinct = labels.drop_duplicates()
-        alike = distinct[distinct.str.lower().duplicated(keep=False)].sort_values(
-            key=lambda x: x.str.lower()
-        )
+        plain = distinct.str.normalize("NFKC").str.lower().str.rstrip(".")
+        alike = distinct[plain[plain.duplicated(keep=False)].sort_values(kind="stable").index]
         if not declared and len(alike):
             raise StudyError(
                 f"the column {self.name!r} holds both {alike.iloc[0]!r} and {alike.iloc[1]!r};"

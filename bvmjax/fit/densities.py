@@ -54,7 +54,7 @@ def _weighs_tails(functional: Any) -> bool:
 def _labelled(functionals: Any) -> Mapping[str, Any]:
     if isinstance(functionals, Mapping):
         return functionals
-    listed = [functionals] if isinstance(functionals, str) else functionals
+    listed = [functionals] if isinstance(functionals, str) or callable(functionals) else functionals
     return {files.tidy(getattr(each, "__name__", each)): each for each in listed}
 
 

@@ -20,6 +20,8 @@ from bvmjax.study.kinds import Kind
 from bvmjax.study.prior_builder import size_law
 
 MOST_CELLS = 1024
+# A gradient costs little, however many rows there are.
+_PATIENCE = 200
 
 
 class Histograms(NamedTuple):
@@ -148,7 +150,7 @@ class AbstractProcess(AbstractDensityPrior):
             if brief
             else chains.full(process, near.centre.size, settings)
         ) as effort:
-            found = chains.sample(rng, process, near, watched, effort)
+            found = chains.sample(rng, process, near, watched, effort, _PATIENCE)
         return Histograms(process.probabilities(found.pooled), edges), found.diagnostics
 
 
@@ -157,7 +159,7 @@ class Spline(AbstractProcess):
     """The default, which takes its place, width and roughness from the data."""
 
     def edges(self, shares: np.ndarray) -> np.ndarray:
-        return processes.fine_edges(shares)
+        return processes.fine_edges(shares, processes.MARGIN)
 
     def posterior(
         self, shares: np.ndarray, edges: np.ndarray, counts: np.ndarray

@@ -65,6 +65,11 @@ class Design:
         (self.response,), self.y = labels, response[:, 0]
         if np.ptp(self.y) == 0:
             raise StudyError(f"the response {bare} is {self.y[0]:g} in every row; it must vary")
+        if np.unique(self.y).size == 2:
+            raise StudyError(
+                f"the response {bare} has only two values, which no continuous law of errors"
+                " describes; a logistic regression suits it"
+            )
         self.x, self._mean_spec, self.names = self._matrix(self._right, self.rows)
         self._check_size(len(self.names))
         _check_rank(self.x, self.names)

@@ -22,7 +22,7 @@ from bvmjax.numerics import special
 from bvmjax.priors.regression import degrees_of_freedom
 
 # The Weibull constant is tabulated in asinh(tilt shape / _TILT_UNIT), and in the log scale.
-_TILT_UNIT, _TILT_AXIS, _SCALE_AXIS = 0.02, (-9.0, 9.0, 289), (-8.0, 3.5, 93)
+_TILT_UNIT, _TILT_AXIS, _SCALE_AXIS = 0.02, (-9.0, 9.0, 289), (-8.0, 3.5, 185)
 _FINENESS = 8
 
 

@@ -188,7 +188,9 @@ def _workbook(path: Path, file: DataFile, request: Request) -> Cells:
         if file.sheet is not None and file.sheet not in book.sheet_names:
             raise unknown("sheet", file.sheet, book.sheet_names)
         sheets = {
-            name: book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            name: book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                skip_empty_area=False
+            )
             for name in book.sheet_names
             if file.sheet in (None, name)
         }

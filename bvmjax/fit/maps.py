@@ -29,11 +29,11 @@ class Basis:
     def __init__(self, previous: np.ndarray) -> None:
         self.seen = np.array([previous.min(), previous.max()])
         self.ends = self.seen + previous.std() * np.array([-1, 1])
-        self._warp, self._terms = smoothing.Warp.of(previous), smoothing.terms_for(previous.size)
+        self._warp, self.terms = smoothing.Warp.of(previous), smoothing.terms_for(previous.size)
 
     def __call__(self, y: np.ndarray) -> np.ndarray:
         warp, y = self._warp, y.clip(*self.ends)
-        series = smoothing.series(warp(y), warp(self.ends), self._terms)
+        series = smoothing.series(warp(y), warp(self.ends), self.terms)
         return np.column_stack([np.ones(y.size), (y - warp.centre) / warp.width, series])
 
 
@@ -99,13 +99,13 @@ def sample(rng: np.random.Generator, y: np.ndarray, count: int) -> Maps:
 
 
 def _grid(maps: Maps) -> np.ndarray:
-    """Points on which the trapezoid rule integrates a transition to about six digits."""
+    """Points so close that they resolve both the noise and the last term of the series."""
     inner = between(maps.basis.ends, 200)
     values, sd = maps(inner), np.median(maps.sds)
     slope = np.quantile(np.abs(np.gradient(values.mean(axis=0), inner)), 0.95)
     reach = _REACH * np.quantile(maps.sds, 0.9)
     low, high = np.quantile(values, 1e-4) - reach, np.quantile(values, 1 - 1e-4) + reach
-    count = (high - low) / min(sd / math.hypot(1, slope), np.ptp(inner) / 24)
+    count = (high - low) / min(sd / math.hypot(1, slope), np.ptp(inner) / maps.basis.terms)
     if not count <= MOST_POINTS:
         raise StudyError(
             "has too little noise beside its range for a stationary law to be computed; look for"

@@ -14,7 +14,9 @@ from bvmjax.fit.modes import Normal
 from bvmjax.fit.sandwich import gram
 from bvmjax.samplers.targets import AbstractTarget
 
-_CELLS_PER_TERM, _TREND_SD = 5, 10.0
+# In the warp. Far from the bulk, it is a factor of e in the distance.
+MARGIN = 1.0
+_CELLS_PER_TERM, _TREND_SD, _NO_MASS = 5, 10.0, 1e4
 _MOST_STEPS, _TOLERANCE, _FALLEN = 200, 1e-8, 10.0
 
 
@@ -65,25 +67,38 @@ def laplace(process: Process, start: np.ndarray) -> Laplace:
     return Laplace(process, Normal(z, root), here - np.log(np.diag(lower)).sum())
 
 
-def fine_edges(shares: np.ndarray) -> np.ndarray:
-    """Cells that are equal in the warped coordinate, and so finest where the data are."""
-    warp, cells = smoothing.Warp.of(shares), _CELLS_PER_TERM * smoothing.terms_for(shares.size)
-    low, high = warp(np.array([0.0, 1.0]))
-    inner = warp.inverse(np.linspace(low, high, cells + 1)[1:-1])
-    return np.concatenate([[0.0], inner, [1.0]])
+def _reach(shares: np.ndarray, margin: float) -> tuple[smoothing.Warp, np.ndarray]:
+    """The warp, and in it the part of the support that lies within a margin of the sorted data."""
+    warp = smoothing.Warp.of(shares)
+    return warp, np.clip(warp(shares[[0, -1]]) + [-margin, margin], *warp(np.array([0.0, 1.0])))
+
+
+def fine_edges(shares: np.ndarray, margin: float = np.inf) -> np.ndarray:
+    """Cells that are equal in the warp, and so finest where the data are.
+
+    The first and the last also take whatever lies beyond the margin.
+    """
+    warp, (low, high) = _reach(shares, margin)
+    cells = _CELLS_PER_TERM * smoothing.terms_for(shares.size)
+    return np.concatenate([[0.0], warp.inverse(np.linspace(low, high, cells + 1)[1:-1]), [1.0]])
 
 
 def spline(shares: np.ndarray, edges: np.ndarray, counts: np.ndarray) -> Laplace:
-    """log f is a parabola plus a smooth series, whose amplitude is its own posterior median."""
-    warp = smoothing.Warp.of(shares)
-    t, ends = warp((edges[1:] + edges[:-1]) / 2), warp(edges[[0, -1]])
+    """log f is a parabola plus a smooth series, whose amplitude is its own posterior median.
+
+    f is 0 beyond the `MARGIN`. Otherwise a generous support would decide the upper end of a
+    variance, and leave the chains a steep wall to diverge on.
+    """
+    (warp, ends), log_widths = _reach(shares, MARGIN), np.log(np.diff(edges))
+    log_widths[[0, -1]] -= _NO_MASS * (ends != _reach(shares, np.inf)[1])
+    t = warp((edges[1:] + edges[:-1]) / 2).clip(*ends)
     trend = _TREND_SD * np.column_stack([t, t**2])
     series = smoothing.series(t, ends, smoothing.terms_for(shares.size))
     z, fits, logs = np.zeros(trend.shape[1] + series.shape[1]), [], []
     for amplitude, log_prior in zip(
         smoothing.AMPLITUDES, smoothing.LOG_AMPLITUDE_PRIOR, strict=True
     ):
-        process = Process(np.hstack([trend, amplitude * series]), np.log(np.diff(edges)), counts)
+        process = Process(np.hstack([trend, amplitude * series]), log_widths, counts)
         fits.append(found := laplace(process, z))
         logs.append(log_prior + found.log_evidence)
         if logs[-1] < max(logs) - _FALLEN:

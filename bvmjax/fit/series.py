@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from bvmjax.fit import chains, columns, files, maps, sandwich, summaries
+from bvmjax.fit import chains, columns, files, maps, sandwich, summaries, ties
 from bvmjax.fit.coverage import Scenario, Trial
 from bvmjax.fit.kernels import Kernel
 from bvmjax.fit.result import CurveFit
@@ -42,8 +42,6 @@ def _unbroken(cells: files.Cells) -> tuple[str, np.ndarray]:
 
 def _returns(y: np.ndarray) -> float:
     """About how often a series of unit size forgets its past."""
-    if np.ptp(y[:-1]) == 0 or np.ptp(y[1:]) == 0:
-        raise StudyError("is constant but for one value; it must vary")
     correlation = np.corrcoef(y[:-1], y[1:])[0, 1]
     if (returns := y.size * (1 - abs(correlation))) < LEAST_RETURNS:
         raise StudyError(
@@ -95,8 +93,7 @@ class AutoregressionFit(CurveFit):
             cells = files.read(data, files.one_column(column))
             self._column, self._y = _unbroken(cells)
             with located(f"the column {self._column!r}"):
-                if np.ptp(self._y) == 0:
-                    raise StudyError(f"is {self._y[0]:g} in every row; it must vary")
+                ties.check_continuous(self._y)
                 self._centre, self._unit = centre, unit = self._y.mean(), self._y.std()
                 returns = _returns(y := (self._y - centre) / unit)
                 drawn = maps.sample(settings.rng(), y, chains.count(settings, brief=False))

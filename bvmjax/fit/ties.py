@@ -9,16 +9,20 @@ LEAST_DISTINCT = 10
 _ATOM_SHARE, _ATOM_RATIO = 0.02, 10
 
 
+def check_continuous(values: np.ndarray) -> None:
+    """Refuse a column with so few values that no density describes it."""
+    if (count := np.unique(values).size) == 1:
+        raise StudyError(f"is {values[0]:g} in every row; it must vary")
+    if count < LEAST_DISTINCT:
+        raise StudyError(
+            f"has only {count} different values, and a continuous model takes {LEAST_DISTINCT}"
+        )
+
+
 def check(values: np.ndarray) -> None:
     """Refuse ties that rounding does not explain."""
+    check_continuous(values)
     distinct, counts = np.unique(values, return_counts=True)
-    if distinct.size == 1:
-        raise StudyError(f"is {distinct[0]:g} in every row; it must vary")
-    if distinct.size < LEAST_DISTINCT:
-        raise StudyError(
-            f"has only {distinct.size} different values, and a density takes {LEAST_DISTINCT}; for"
-            " its mean, fit a regression on 1"
-        )
     beside = ndimage.maximum_filter(counts, footprint=[1, 0, 1], mode="constant")
     atoms = (counts > _ATOM_RATIO * beside) & (counts > _ATOM_SHARE * values.size)
     for place in np.flatnonzero(atoms)[:1]:
