@@ -17,7 +17,7 @@ from bvmjax.study.device import numerical_settings
 from bvmjax.study.errors import StudyError, located
 
 USUAL_FUNCTIONALS = ("mean", "variance", "negative_entropy", "power(2)")
-LEAST_ROWS, _WIDEST_SUPPORT, _FILLED = 20, 1e6, 0.9
+LEAST_ROWS, _WIDEST_SUPPORT, _EMPTY_SHARE = 20, 1e6, 0.05
 
 
 def _checked(support: Sequence[float]) -> tuple[float, float]:
@@ -96,7 +96,8 @@ class DensityFit(CurveFit):
                 f"The column has {distinct:,} different values. They are taken to be rounded to the"
                 " nearest step, and the estimates are of the density before rounding."
             )
-        if np.ptp(self._shares) < _FILLED and any(map(_weighs_tails, self._functionals.values())):
+        empty = np.diff(self._shares, prepend=0, append=1).max() > _EMPTY_SHARE
+        if empty and any(map(_weighs_tails, self._functionals.values())):
             self.findings.append(
                 "Part of the support holds no data. A square root, or a power below 1, depends on"
                 " the density there, which only the prior speaks of, so its interval may not cover."

@@ -30,8 +30,7 @@ def means(solution: Solution, x: np.ndarray, level: float) -> dict[str, np.ndarr
         for method, draws in solution.in_basis.items()
         if method != "unguarded"
     }
-    variances = np.sum(basis @ plain.covariance * basis, axis=1)
-    linear = summaries.of_normal(basis @ plain.coefficients, variances, level)
+    linear = summaries.of_normal(*plain.of(basis), level)
     found["frequentist"] = np.column_stack([link(linear[:, 0]), linear[:, 1], link(linear[:, 2:])])
     if layout.family.logarithmic:
         found["frequentist"][:, 1] *= found["frequentist"][:, 0]

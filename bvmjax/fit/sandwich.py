@@ -5,16 +5,27 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-# A bias of so many standard deviations costs a 95% interval 0.007 of its coverage.
-MOST_GAP = 0.25
+# A bias of so many standard deviations costs a 95% interval 0.001 of its coverage.
+MOST_GAP = 0.1
+_ALLOWANCE = 3.0
 _MOST_STEPS, _TOLERANCE, _CLEAR = 200, 1e-11, 3.3
 
 
 class Estimate(NamedTuple):
-    """Coefficients, and their covariance by the sandwich formula."""
+    """Coefficients, and each row's part in their error."""
 
     coefficients: np.ndarray
-    covariance: np.ndarray
+    influences: np.ndarray
+
+    @property
+    def covariance(self) -> np.ndarray:
+        """By the sandwich formula."""
+        return self.influences.T @ self.influences
+
+    def of(self, combinations: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The estimate and the variance of each row's combination of the coefficients."""
+        variances = np.sum(combinations @ self.covariance * combinations, axis=1)
+        return combinations @ self.coefficients, variances
 
 
 def _residuals(errors: np.ndarray, logarithmic: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -56,7 +67,18 @@ def estimate(
     else:
         leverages = slopes * np.sum(influences * x, axis=1)
         residuals = residuals / np.maximum(1 - leverages, 1e-4)
-    return Estimate(coefficients, gram(influences, residuals**2))
+    return Estimate(coefficients, influences * residuals[:, None])
+
+
+def _allowance(influences: np.ndarray) -> np.ndarray:
+    """The factor on each column's variance where a few skewed rows decide it.
+
+    By the Edgeworth expansion of a t statistic, a 95% interval needs about 1 + 2 skewness^2 / n.
+    A sample seldom shows its whole skewness, so this takes the bound that the kurtosis sets on it,
+    and half as much again because the weights are estimated from the same rows.
+    """
+    squares = influences**2
+    return 1 + _ALLOWANCE * np.sum((squares / squares.sum(axis=0).clip(min=1e-300)) ** 2, axis=0)
 
 
 def guarded(draws: np.ndarray, efficient: Estimate) -> np.ndarray:
@@ -66,11 +88,11 @@ def guarded(draws: np.ndarray, efficient: Estimate) -> np.ndarray:
     is nearly right. So the draws are widened along each direction in which they are narrower than
     the sandwich, and moved to within `MOST_GAP` of their standard deviations from the estimate.
     """
-    mean = draws.mean(axis=0)
-    covariance = np.atleast_2d(np.cov(draws.T))
+    mean, covariance, target = draws.mean(axis=0), np.cov(draws.T), efficient.covariance
     # Chains that are stuck have no spread, and are reported as such.
-    covariance += 1e-12 * np.diag(np.diag(covariance + efficient.covariance))
-    ratios, to_axes = linalg.eigh(efficient.covariance, covariance)
+    covariance = covariance + 1e-12 * np.diag(np.diag(covariance + target))
+    ratios, to_axes = linalg.eigh(target, covariance)
+    ratios *= _allowance(efficient.influences @ to_axes)
     from_axes, widths = to_axes.T @ covariance, np.sqrt(np.maximum(ratios, 1))
     gap = mean - efficient.coefficients
     kept = MOST_GAP / max(float(np.linalg.norm(gap @ to_axes / widths)), MOST_GAP)

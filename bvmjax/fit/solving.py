@@ -128,8 +128,7 @@ class Solution:
 
     def summaries(self, level: float) -> dict[str, np.ndarray]:
         """Each method's, of beta."""
-        (coefficients, covariance), back = self.plain, self.layout.to_basis
-        plain = of_normal(back @ coefficients, np.sum(back @ covariance * back, axis=1), level)
+        plain = of_normal(*self.plain.of(self.layout.to_basis), level)
         bayesian = {name: of_draws(self.draws[name], level) for name in self.sampled}
         return bayesian | {"frequentist": plain}
 

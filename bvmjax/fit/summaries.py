@@ -14,6 +14,7 @@ def tails(level: float) -> np.ndarray:
     return np.array([1 - level, 1 + level]) / 2
 
 
+@np.errstate(invalid="ignore")
 def of_draws(draws: np.ndarray, level: float) -> np.ndarray:
     """`COLUMNS` for each column of m draws. The quantile p lies at the rank (m + 1) p."""
     ends = np.quantile(draws, tails(level), axis=0, method="weibull")

@@ -11,7 +11,7 @@ from scipy import integrate, special, stats
 from bvmjax.fit import sandwich
 from bvmjax.fit.families import Student, Weibull
 from bvmjax.numerics.special import log_gamma
-from tests.checks import close, follows
+from tests.checks import agrees, close, follows
 
 LEVELS = (np.arange(200_000) + 0.5) / 200_000
 FAMILIES = pytest.mark.parametrize(
@@ -69,7 +69,7 @@ def test_log_gamma():
 def test_guarded_draws_are_never_much_surer_than_the_sandwich(seed):
     rng = np.random.default_rng(seed)
     draws, root = rng.normal(size=(500, 6)) @ rng.normal(size=(6, 3)), rng.normal(size=(3, 6))
-    efficient = sandwich.Estimate(rng.normal(size=3), root @ root.T)
+    efficient = sandwich.Estimate(rng.normal(size=3), root.T)
     after = sandwich.guarded(draws, efficient)
     covariance, gap = np.cov(after.T), after.mean(axis=0) - efficient.coefficients
     for narrower in (efficient.covariance, np.cov(draws.T)):
@@ -79,5 +79,17 @@ def test_guarded_draws_are_never_much_surer_than_the_sandwich(seed):
 
 def test_the_guard_leaves_honest_draws_alone():
     draws = np.random.default_rng(0).normal(size=(500, 2))
-    honest = sandwich.Estimate(draws.mean(axis=0) + 0.1, np.eye(2) / 2)
+    honest = sandwich.Estimate(draws.mean(axis=0) + 0.05, draws / 30)
     assert sandwich.guarded(draws, honest) == pytest.approx(draws)
+
+
+def test_the_guard_repairs_the_t_interval_of_a_skewed_mean():
+    rng, ones, misses = np.random.default_rng(0), np.ones((100, 1)), []
+    for y in rng.gamma(0.25, 4, (4000, 100)):
+        plain = sandwich.estimate(ones, y, logarithmic=False)
+        narrow = plain.coefficients + np.array([[-1e-3], [1e-3]])
+        sds = np.sqrt(plain.covariance[0, 0]), sandwich.guarded(narrow, plain).std(ddof=1)
+        misses.append(abs(y.mean() - 1) > 1.96 * np.array(sds))
+    error = np.sqrt(0.05 * 0.95 / 4000)
+    assert not agrees(np.mean(misses, axis=0)[0], 0.05, error)
+    assert agrees(np.mean(misses, axis=0)[1], 0.05, error)
