@@ -70,7 +70,8 @@ def laplace(process: Process, start: np.ndarray) -> Laplace:
 def _reach(shares: np.ndarray, margin: float) -> tuple[smoothing.Warp, np.ndarray]:
     """The warp, and in it the part of the support that lies within a margin of the sorted data."""
     warp = smoothing.Warp.of(shares)
-    return warp, np.clip(warp(shares[[0, -1]]) + [-margin, margin], *warp(np.array([0.0, 1.0])))
+    widened = warp(shares[[0, -1]]) + np.array([-margin, margin])
+    return warp, widened.clip(*warp(np.array([0.0, 1.0])))
 
 
 def fine_edges(shares: np.ndarray, margin: float = np.inf) -> np.ndarray:
