@@ -89,8 +89,8 @@ class DensityFit(CurveFit):
                 settings.rng(), self._shares, self._evaluate, settings, brief=False
             )
         self.title = f"Density of {self._column} on [{low:g}, {high:g}]: {values.account}"
-        probabilities, edges = drawn.on_shared_cells()
-        self._mean = Histograms(probabilities.mean(axis=0, keepdims=True), edges)
+        probabilities, edges = shared = drawn.on_shared_cells()
+        self._mean = shared.average()
         if (distinct := values.complete.nunique().iloc[0]) < 0.9 * self._shares.size:
             self.findings.append(
                 f"The column has {distinct:,} different values. They are taken to be rounded to the"
@@ -132,10 +132,10 @@ class DensityFit(CurveFit):
         truths = {"fitted": self._mean}
         if not isinstance(self._prior, density_priors.Spline):
             # A prior's own fit is a truth that flatters it.
-            (probabilities, edges), _ = density_priors.Spline().sample(
+            drawn, _ = density_priors.Spline().sample(
                 self.settings.rng(), self._shares, self._evaluate, self.settings, brief=True
             )
-            truths["spline"] = Histograms(probabilities.mean(axis=0, keepdims=True), edges)
+            truths["spline"] = drawn.average()
         names = list(self._functionals)
         return {
             name: Scenario(names, self._evaluate(truth)[0], functools.partial(self._trial, truth))

@@ -30,6 +30,10 @@ class Histograms(NamedTuple):
     probabilities: np.ndarray
     edges: np.ndarray
 
+    def average(self) -> "Histograms":
+        """The posterior mean, as one draw. The draws must share their cells."""
+        return Histograms(self.probabilities.mean(axis=0, keepdims=True), self.edges)
+
     def on_shared_cells(self) -> "Histograms":
         """Where the edges differ, the draws' averages over fine equal cells."""
         if self.edges.ndim == 1:

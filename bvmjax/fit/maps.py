@@ -11,6 +11,7 @@ import numpy as np
 from scipy import linalg, special
 
 from bvmjax.fit import smoothing
+from bvmjax.fit.blocks import in_blocks
 from bvmjax.study.errors import StudyError
 
 QUANTITIES = ("weighted_norm", "standardised_norm", "mean", "noise_sd")
@@ -37,10 +38,6 @@ class Basis:
         return np.column_stack([np.ones(y.size), (y - warp.centre) / warp.width, series])
 
 
-def _blocks(rows: np.ndarray) -> list[np.ndarray]:
-    return np.split(rows, range(_ROWS_AT_ONCE, len(rows), _ROWS_AT_ONCE))
-
-
 class Maps(NamedTuple):
     """Draws of f, as rows of `weights` on the `basis`, and of sigma."""
 
@@ -53,7 +50,7 @@ class Maps(NamedTuple):
 
         Beyond the data f changes no faster than y, or it could trap the series where it never was.
         """
-        values = np.hstack([self.weights @ self.basis(block).T for block in _blocks(y)])
+        values = np.hstack([self.weights @ self.basis(x).T for x in in_blocks(y, _ROWS_AT_ONCE)])
         for end, side in zip(self.basis.seen, (-1, 1), strict=True):
             room, last = side * (y - end), self.weights @ self.basis(end[None]).T
             values = np.where(room > 0, values.clip(last - room, last + room), values)
@@ -72,9 +69,10 @@ def _kurtosis(residuals: np.ndarray) -> float:
 def sample(rng: np.random.Generator, y: np.ndarray, count: int) -> Maps:
     """Exact draws. The line and log sigma have flat priors, and the series scales with sigma."""
     basis, following, n = Basis(y[:-1]), y[1:], y.size - 1
-    blocks = (np.column_stack([basis(x[:, 0]), x[:, 1]]) for x in _blocks(np.c_[y[:-1], following]))
+    pairs = in_blocks(np.c_[y[:-1], following], _ROWS_AT_ONCE)
+    blocks = (np.column_stack([basis(x[:, 0]), x[:, 1]]) for x in pairs)
     gram: Any = sum(rows.T @ rows for rows in blocks)
-    terms = len(gram) - 3
+    terms = basis.terms
     # The last row of each triangle holds the posterior mean and the root of what it leaves over.
     penalties = [np.r_[0, 0, np.full(terms, size**-2), _EXACT * n] for size in smoothing.AMPLITUDES]
     triangles = np.linalg.cholesky(gram + np.array(list(map(np.diag, penalties))))
@@ -121,8 +119,8 @@ def quantities(maps: Maps) -> np.ndarray:
     """
     grid, found = _grid(maps), []
     at_once = max(1, _NUMBERS_AT_ONCE // grid.size**2)
-    cuts, ones = range(at_once, maps.sds.size, at_once), np.ones(grid.size)
-    for f, sds in zip(np.split(maps(grid), cuts), np.split(maps.sds, cuts), strict=True):
+    ones = np.ones(grid.size)
+    for f, sds in zip(in_blocks(maps(grid), at_once), in_blocks(maps.sds, at_once), strict=True):
         scores = (grid[:, None] - f[:, None]) / sds[:, None, None]
         moves = special.softmax(-(scores**2) / 2, axis=1)
         law = np.linalg.solve(np.eye(grid.size) + 1 - moves, ones).clip(min=0)

@@ -6,6 +6,7 @@ import pandas as pd
 from jaxtyping import Array
 
 from bvmjax.fit import summaries
+from bvmjax.fit.blocks import in_blocks
 from bvmjax.fit.families import AbstractFamily
 from bvmjax.fit.kernels import Kernel
 from bvmjax.fit.solving import Sampled, Solution
@@ -14,19 +15,14 @@ RANGE = ["prediction_lower", "prediction_upper"]
 _ROWS_AT_ONCE, _GOLDEN = 32, (5**0.5 - 1) / 2
 
 
-def _blocks(x: np.ndarray) -> list[np.ndarray]:
-    return np.split(x, range(_ROWS_AT_ONCE, len(x), _ROWS_AT_ONCE))
-
-
 def means(solution: Solution, x: np.ndarray, level: float) -> dict[str, np.ndarray]:
     """Each method's `summaries.COLUMNS` for the mean response."""
     layout, plain = solution.layout, solution.plain
     link = np.exp if layout.family.logarithmic else np.asarray
     basis = x @ layout.to_basis
+    blocks = in_blocks(basis, _ROWS_AT_ONCE)
     found = {
-        method: np.vstack(
-            [summaries.of_draws(link(draws @ rows.T), level) for rows in _blocks(basis)]
-        )
+        method: np.vstack([summaries.of_draws(link(draws @ rows.T), level) for rows in blocks])
         for method, draws in solution.in_basis.items()
         if method != "unguarded"
     }
@@ -53,7 +49,8 @@ def _range(
     standard = family.standard_quantile(levels, parts.shapes)[:, None]
     coefficients, tilting = solution.coefficients(sampled), parts.delta @ sampled.directions.T
     found = []
-    for block in _blocks(np.hstack([x @ layout.to_basis, scale @ layout.to_scale])):
+    rows = np.hstack([x @ layout.to_basis, scale @ layout.to_scale])
+    for block in in_blocks(rows, _ROWS_AT_ONCE):
         padded = np.pad(block, ((0, _ROWS_AT_ONCE - len(block)), (0, 0)), "edge")
         basis, own_scale = np.split(padded.T, [x.shape[1]])
         log_scales = parts.scale @ own_scale
