@@ -1,4 +1,4 @@
-# make demo | test | verify | lint | bench | gpu-check | wheel | lock
+# make demo | test | test-cluster | verify | lint | bench | gpu-check | wheel | lock
 # make student-t-table | weibull-table | incumbency | density-figures | fit-coverage
 # CUDA=12 or CUDA=13 installs that CUDA build of JAX. PYTHON chooses the interpreter.
 PYTHON ?= python3
@@ -20,7 +20,7 @@ PACKAGE := $(VENV)/package$(CUDA).installed
 TOOLS := $(VENV)/tools$(CUDA).installed
 PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-.PHONY: demo install test verify lint bench gpu-check wheel lock
+.PHONY: demo install test test-cluster verify lint bench gpu-check wheel lock
 .PHONY: student-t-table weibull-table incumbency density-figures fit-coverage
 
 demo: $(PACKAGE)
@@ -30,6 +30,9 @@ install: $(PACKAGE)
 
 test: $(TOOLS)
 	$(PYTEST)
+
+test-cluster: $(TOOLS)
+	$(BIN)/pytest -q -m cluster tests/cluster
 
 verify: $(TOOLS)
 	$(PYTEST) -m verify -rP
@@ -45,6 +48,7 @@ bench: $(TOOLS)
 	$(BIN)/python -m experiments.theory_benchmark --out $(RESULTS)/theory-benchmark.json
 	$(BIN)/python -m experiments.augmentation_benchmark --out $(RESULTS)/augmentation-benchmark.json
 	$(BIN)/python -m experiments.fit_benchmark --out $(RESULTS)/fit-benchmark.json
+	$(BIN)/python -m experiments.scaling_benchmark --out $(RESULTS)/scaling-benchmark.json
 
 gpu-check: $(TOOLS)
 	$(BIN)/python -m experiments.gpu_check --out $(RESULTS)/gpu-check.json

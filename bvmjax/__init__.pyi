@@ -14,8 +14,12 @@ from .report.table import print_summary as print_summary
 from .study.calibration import uniformity as uniformity
 from .study.errors import StudyError as StudyError
 from .study.explanation import explain as explain
+from .study.replays import Replay as Replay
+from .study.replays import replay as replay
 from .study.results import Results as Results
 from .study.runner import calibrate as calibrate
 from .study.runner import run as run
+from .study.slurm import Submission as Submission
+from .study.slurm import submit as submit
 from .study.spec import Study as Study
 from .study.spec import load_study as load_study

@@ -2,6 +2,8 @@
 
 import copy
 
+import pandas as pd
+
 import bvmjax
 
 N_OVER_LOG_N = {"power": 1, "log_power": -1}
@@ -62,6 +64,18 @@ def autoregression(**changes):
 
 def run(study, folder, **options):
     return bvmjax.run(study, folder, progress=False, **options)
+
+
+def chunk_files(folder):
+    return sorted((folder / "rows").glob("*.parquet"))
+
+
+def assert_same_rows(first, second):
+    """Of two folders, to the last bit, and as any Parquet reader sees them."""
+    keys = ["method", "n", "replication", "functional"]
+    tables = (pd.read_parquet(folder / "rows") for folder in (first, second))
+    ordered = (table.sort_values(keys, ignore_index=True) for table in tables)
+    pd.testing.assert_frame_equal(*ordered, check_exact=True)
 
 
 def snapshot(folder):

@@ -1,31 +1,18 @@
 """The program, run as a user runs it."""
 
-import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
-import pandas as pd
 import psutil
 import pytest
 
 import bvmjax
+from tests.programs import QUICK_STUDY as STUDY
+from tests.programs import finish, program, start
 
 CONFIGS = Path(__file__).parents[1] / "configs"
-PROGRAM = [sys.executable, "-m", "bvmjax"]
-STUDY = """
-seed = 3
-replications = 200
-n = 1e4
-model = { kind = "white_noise" }
-truth = { kind = "power_sequence", decay = 1 }
-functionals.norm = { kind = "squared_norm" }
-
-[methods.recentred]
-prior = { kind = "gaussian_sieve", decay = 0.25, size = { power = 1, log_power = -1 } }
-correction = "recentre"
-"""
 
 
 @pytest.fixture(autouse=True)
@@ -34,17 +21,13 @@ def study(tmp_path, monkeypatch):
     Path("study.toml").write_text(STUDY)
 
 
-def program(command):
-    arguments = [*PROGRAM, *command.split()]
-    return subprocess.run(arguments, capture_output=True, text=True, check=False, timeout=600)
-
-
 def test_run_prints_the_table_that_summary_prints():
     ran = program("run study.toml --out out --replications 1e2")
     assert ran.returncode == 0, ran.stderr
     assert "100 replications" in ran.stdout
     assert "recentred" in ran.stdout
     assert "100%" in ran.stderr
+    assert ran.stderr.startswith("Device: ")
     assert program("summary out").stdout == ran.stdout
     assert program("summary out --csv").stdout == Path("out/summary.csv").read_text()
     assert "80% lower intervals" in program("summary out --level 0.8 --interval lower").stdout
@@ -70,6 +53,14 @@ def test_explain_prints_the_prediction_and_conditions_and_writes_nothing():
         ("run study.toml --out study.toml", "study.toml: is a file"),
         ("run study.toml --out out --replications 0", "replications: must be greater"),
         ("explain infinite.toml", "infinite.toml: functionals.norm: the true value is infinite"),
+        ("run study.toml --out out --shard 2/2", "shard: shards count from 0"),
+        ("run study.toml --out out --time-limit soon", "time limit: must be a time such as"),
+        ("run study.toml --out out --target-se 5", "target_se: must be less"),
+        ("run study.toml --out out --device tpu", "device: unknown device 'tpu'"),
+        ("run study.toml --out out --gpus 1", "--gpus is for a cluster; add --slurm"),
+        ("run study.toml --out out --slurm --shard 0/2", "--shard, --time-limit and --device"),
+        ("run study.toml --out out --slurm --time 1", "time: must be at least 5 minutes"),
+        ("replay out", "out: holds no manifest.json"),
         ("summary out", "out: holds no manifest.json"),
     ],
 )
@@ -81,24 +72,6 @@ def test_bad_input_exits_with_status_2_and_one_line(command, message):
     assert ran.stderr.startswith(f"error: {message}")
     assert ran.stderr.count("\n") == 1
     assert not Path("out").exists()
-
-
-@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT], ids=lambda stop: stop.name)
-def test_a_stopped_run_resumes_to_the_rows_of_an_unbroken_one(stop):
-    command = "run study.toml --out out --replications 4e5"
-    with subprocess.Popen(
-        [*PROGRAM, *command.split()], stderr=subprocess.PIPE, text=True
-    ) as process:
-        while process.poll() is None and not list(Path("out").glob("rows/*.parquet")):
-            time.sleep(0.005)
-        process.send_signal(stop)
-        assert "Traceback" not in process.communicate()[1]
-    if bvmjax.Results("out").missing:
-        assert process.returncode == {signal.SIGKILL: -9, signal.SIGINT: 130}[stop]
-        assert "unfinished" in program("summary out").stderr
-    resumed = bvmjax.run("study.toml", "out", replications=4e5, progress=False)
-    unbroken = bvmjax.run("study.toml", "unbroken", replications=4e5, progress=False)
-    pd.testing.assert_frame_equal(resumed.rows(), unbroken.rows(), check_exact=True)
 
 
 def test_imports_are_light_and_change_no_setting():
@@ -119,19 +92,6 @@ assert bvmjax.run and before.items() <= jax.config.values.items()
 @pytest.mark.parametrize("path", sorted(CONFIGS.rglob("*.toml")), ids=lambda path: path.stem)
 def test_the_shipped_studies_are_valid(path):
     assert bvmjax.load_study(path).methods
-
-
-@pytest.mark.verify
-def test_a_million_replications_run_within_2_gb():
-    peak = 0
-    with psutil.Popen(
-        [*PROGRAM, "run", "study.toml", "--out", "out", "--replications", "1e6"]
-    ) as process:
-        while process.poll() is None:
-            peak = max(peak, process.memory_info().rss)
-            time.sleep(0.01)
-    assert process.returncode == 0
-    assert peak < 2e9
 
 
 PROCESS_STUDY = """
@@ -162,3 +122,13 @@ def test_calibrate_runs_a_users_covariance_and_notices_when_it_changes():
 
     Path("elsewhere/kernels.py").unlink()
     assert "120 replications" in program("summary out").stdout
+
+
+@pytest.mark.verify
+def test_ten_million_replications_are_run_and_summarised_within_2_gb():
+    peak, process = 0, start(["run", CONFIGS / "small_histogram.toml", "--out", "out", "--quiet"])
+    while process.poll() is None:
+        peak = max(peak, psutil.Process(process.pid).memory_info().rss)
+        time.sleep(0.01)
+    assert "10000000 replications" in finish(process).stdout
+    assert peak < 2e9

@@ -1,15 +1,15 @@
 """The command line. Heavy imports wait until a command needs them."""
 
 import sys
-import warnings
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import bvmjax
-from bvmjax.cli import fits
-from bvmjax.cli.shared import Out, Quiet, share_the_gpu
+from bvmjax.cli import fits, runs
+from bvmjax.cli.shared import Device, StudyFile, warnings_printed
+from bvmjax.study import process
 
 app = typer.Typer(
     help="Find out whether a credible interval for a functional covers the truth.",
@@ -19,60 +19,27 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(fits.app, name="fit")
+app.command("run", help="Run a study and print its coverage table. The same command resumes it.")(
+    runs.command(calibrate=False)
+)
+app.command("calibrate", help="Test a study's samplers on truths that are drawn from its priors.")(
+    runs.command(calibrate=True)
+)
 
-
-StudyFile = Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The study file.")]
-Replications = Annotated[
-    float | None, typer.Option(metavar="N", help="Override the study file's number.")
-]
-
-
-def _before_jax(study: Path) -> None:
-    bvmjax.load_study(study)  # A mistake in the file is reported before JAX loads.
-    share_the_gpu()
-
-
-def _run(study: Path, out: Path, replications: float | None, quiet: bool, calibrate: bool) -> None:
-    _before_jax(study)
-    try:
-        from bvmjax.study.runner import run_and_summarise
-
-        results, table = run_and_summarise(study, out, replications, not quiet, calibrate)
-    except KeyboardInterrupt:
-        typer.echo("Interrupted. Run the same command again to resume.", err=True)
-        raise typer.Exit(130) from None
-    if results.study.calibrate:
-        bvmjax.print_calibration(tests := results.calibration())
-        raise typer.Exit(0 if tests["passed"].all() else 1)
-    bvmjax.print_summary(table)
-
-
-@app.command()
-def run(
-    study: StudyFile, out: Out, replications: Replications = None, quiet: Quiet = False
-) -> None:
-    """Run a study and print its coverage table. The same command resumes it."""
-    _run(study, out, replications, quiet, calibrate=False)
-
-
-@app.command()
-def calibrate(
-    study: StudyFile, out: Out, replications: Replications = None, quiet: Quiet = False
-) -> None:
-    """Test a study's samplers on truths that are drawn from its priors."""
-    _run(study, out, replications, quiet, calibrate=True)
+Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder of results.")]
 
 
 @app.command()
 def explain(study: StudyFile) -> None:
     """Print a study's predicted coverage and the paper's conditions, without running it."""
-    _before_jax(study)
+    bvmjax.load_study(study)  # A mistake in the file is reported before JAX loads.
+    process.configure()
     bvmjax.print_explanation(bvmjax.explain(study))
 
 
 @app.command()
 def summary(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A folder of results.")],
+    folder: Folder,
     level: Annotated[
         list[float] | None, typer.Option(help="A level other than the study's. May be repeated.")
     ] = None,
@@ -80,19 +47,67 @@ def summary(
         str | None, typer.Option(help="equal_tailed, lower or upper, for every method.")
     ] = None,
     csv: Annotated[bool, typer.Option("--csv", help="Print every column, as CSV.")] = False,
+    gaps: Annotated[
+        bool, typer.Option("--gaps", help="Print only the missing replications, as CSV.")
+    ] = False,
 ) -> None:
-    """Print the coverage table of stored results, at any level."""
+    """Print the coverage table of stored results, at any level, and what is missing."""
     from bvmjax.study.summary import as_csv
 
-    with warnings.catch_warnings(record=True) as notices:
-        warnings.simplefilter("always", UserWarning)
-        table = bvmjax.Results(folder).summary(level, interval)
-    if csv:
-        typer.echo(as_csv(table), nl=False)
-    else:
-        bvmjax.print_summary(table)
-    for notice in notices:
-        typer.echo(f"warning: {notice.message}", err=True)
+    results = bvmjax.Results(folder)
+    with warnings_printed():
+        if gaps or csv:
+            typer.echo(
+                as_csv(results.gaps() if gaps else results.summary(level, interval)), nl=False
+            )
+        else:
+            target = None if level or interval else results.study.target_se
+            bvmjax.print_summary(results.summary(level, interval), target)
+
+
+@app.command()
+def replay(
+    folder: Folder,
+    replication: Annotated[
+        int | None, typer.Option(metavar="I", help="Counted from 0; usually the first that failed.")
+    ] = None,
+    method: Annotated[
+        str | None, typer.Option(metavar="NAME", help="If there are several.")
+    ] = None,
+    n: Annotated[
+        float | None, typer.Option("--n", metavar="N", help="If there are several.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Write its data, draws and diagnostics here.")
+    ] = None,
+    parameters: Annotated[
+        bool, typer.Option("--parameters", help="Write draws of the whole parameter too.")
+    ] = False,
+    study: Annotated[
+        Path | None, typer.Option(metavar="STUDY.toml", help="If it has objects of yours.")
+    ] = None,
+    device: Device = "auto",
+) -> None:
+    """Run one replication again, for its data, draws and diagnostics."""
+    from bvmjax.study.options import device_kind
+
+    if parameters and out is None:
+        raise bvmjax.StudyError("--parameters needs a folder to write to; add --out DIR")
+    process.configure(device_kind(device))
+    from bvmjax.report.replay import print_replay
+    from bvmjax.study import replays
+
+    if out is not None:
+        replays.check_free(out)
+    again = bvmjax.replay(folder, replication, method=method, n=n, study=study, device=device)
+    print_replay(again.diagnostics, again.rows, again.stored)
+    if out is None:
+        typer.echo("--out DIR writes its data and draws.")
+        return
+    again.save(out)
+    if parameters:
+        bvmjax.to_datatree(again.sample()).to_netcdf(out / replays.FILES[-1], engine="h5netcdf")
+    typer.echo(f"Wrote {', '.join(replays.FILES[: 3 + parameters])} to {out}.")
 
 
 def main() -> None:

@@ -12,7 +12,8 @@ import typer
 from typer import Option
 
 import bvmjax
-from bvmjax.cli.shared import Out, Quiet, share_the_gpu
+from bvmjax.cli.shared import Out, Quiet
+from bvmjax.study import process
 
 app = typer.Typer(help="Fit your own data.", no_args_is_help=True, rich_markup_mode=None)
 
@@ -51,10 +52,10 @@ def _run(
         bool, Option("--skip-blank-rows", help="In a file with one column, they are no values.")
     ] = False,
 ) -> None:
+    process.configure()
     from bvmjax.fit import folder
     from bvmjax.fit.settings import Settings
 
-    share_the_gpu()
     data = bvmjax.fit.DataFile(
         file, separator, decimal, encoding, sheet, header_row, missing or (), skip_blank_rows
     )

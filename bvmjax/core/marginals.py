@@ -74,6 +74,7 @@ class Draws(AbstractMarginal):
     of `effective_size` independent draws, and the rank moves outward to match.
     """
 
+    draws: Float[Array, " draws"]
     ordered: Float[Array, " draws"]
     effective_size: Scalar
     mean: Scalar
@@ -82,6 +83,7 @@ class Draws(AbstractMarginal):
     def __init__(
         self, draws: Float[Array, " draws"], effective_size: ArrayLike | None = None
     ) -> None:
+        self.draws = draws
         self.ordered = jnp.where(jnp.isnan(draws).any(), jnp.nan, sort(draws))
         size = draws.size if effective_size is None else effective_size
         self.effective_size = jnp.fmax(jnp.asarray(size, draws.dtype), 1.0)

@@ -29,12 +29,12 @@ from bvmjax.models.partitions import bin_totals, cell_of, common_edges
 from bvmjax.numerics import standard_normal
 from bvmjax.numerics.checks import require, require_digits, require_float64
 from bvmjax.numerics.markov import NormalMixture
+from bvmjax.ranges import TRANSITIONS
 
 State = TypeVar("State")
 Block = Float[Array, " block"]
 Visit = Callable[[State, Block, Block, Bool[Array, " block"]], State]
 
-LARGEST_N = 10**9
 BLOCK = 500
 # Successors are added up as whole numbers of this unit, so that no order of additions matters.
 _UNIT = 2.0**-26
@@ -124,7 +124,7 @@ class Autoregression(AbstractModel[StepMap, AbstractSeries, GaussianCoordinates]
     start: Real | None = None
 
     def experiment(self, parameter: AbstractMap, n: Any, sizes: Sequence[int]) -> ChainExperiment:
-        require(1 <= n <= LARGEST_N, "every transition is simulated, so n must be at most 1e9")
+        require(1 <= n <= TRANSITIONS, "every transition is simulated, so n must be at most 1e9")
         start = stationary_law(parameter) if self.start is None else jnp.asarray(self.start, float)
         return ChainExperiment(parameter, start, int(n))
 

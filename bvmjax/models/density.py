@@ -1,10 +1,13 @@
 """Density estimation on [0, 1] (Castillo and Rousseau, section 4)."""
 
+import dataclasses
 from collections.abc import Sequence
 from typing import final
 
 import equinox as eqx
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core import (
@@ -19,9 +22,10 @@ from bvmjax.core import (
 )
 from bvmjax.core.geometry import least_mass
 from bvmjax.models.partitions import bin_totals, common_edges
-from bvmjax.numerics.checks import is_known, require_digits
+from bvmjax.numerics.checks import is_known, require, require_digits
 from bvmjax.numerics.counts import LARGE_MEAN, large_multinomial, multinomial
 from bvmjax.numerics.roots import multinomial_root
+from bvmjax.numerics.subdivision import Subdivision
 
 # From here the cells far outnumber the bins, and drawing their counts is the main cost.
 _MANY_SIZES = 32
@@ -44,10 +48,26 @@ class MultinomialExperiment(AbstractExperiment[BinnedSample]):
     sizes: tuple[int, ...] = eqx.field(static=True)
     large: bool = eqx.field(static=True, default=False)
     """Whether to use that every cell expects many observations."""
+    coarser: "tuple[MultinomialExperiment, Subdivision] | None" = None
+    """An experiment whose counts come first, and how they are divided among these cells."""
 
     def simulate(self, key: PRNGKeyArray) -> BinnedSample:
-        draw = large_multinomial if self.large else multinomial
-        return BinnedSample(draw(key, self.n, self.probabilities), self.sizes)
+        if self.coarser is None:
+            draw = large_multinomial if self.large else multinomial
+            return BinnedSample(draw(key, self.n, self.probabilities), self.sizes)
+        coarser, subdivision = self.coarser
+        # Coarser counts use the key's first streams, or one that fewer cells name.
+        own_key = jax.random.fold_in(key, np.uint32(2**32 - self.probabilities.size))
+        return BinnedSample(subdivision(own_key, coarser.simulate(key).counts), self.sizes)
+
+    def given(self, coarser: "MultinomialExperiment") -> "MultinomialExperiment":
+        """The same law, with counts that add up to those of `coarser` under the same key."""
+        require(set(coarser.sizes) <= set(self.sizes), "its bins must be among these")
+        firsts = np.searchsorted(common_edges(self.sizes), common_edges(coarser.sizes)[:-1])
+        if firsts.size == self.probabilities.size:
+            return coarser
+        subdivision = Subdivision(np.asarray(self.probabilities), firsts)
+        return dataclasses.replace(self, coarser=(coarser, subdivision))
 
 
 @final

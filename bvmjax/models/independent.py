@@ -11,8 +11,7 @@ from jaxtyping import PRNGKeyArray
 
 from bvmjax.core import AbstractExperiment, AbstractModel, Observations, Scalar
 from bvmjax.numerics.checks import require
-
-LARGEST_N = 10**8
+from bvmjax.ranges import OBSERVATIONS
 
 
 class AbstractIndependent(AbstractModel[Any, Observations, Observations]):
@@ -44,7 +43,7 @@ class AbstractIndependent(AbstractModel[Any, Observations, Observations]):
         return self.draw(key, parameter)
 
     def experiment(self, parameter: Any, n: Any, sizes: Sequence[int]) -> AbstractExperiment:
-        require(n <= LARGEST_N, "single observations are simulated, so n must be at most 1e8")
+        require(n <= OBSERVATIONS, "single observations are simulated, so n must be at most 1e8")
         return IndependentExperiment(self, parameter, int(n))
 
     def reduce(self, data: Observations, *sizes: int) -> Observations:

@@ -13,6 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from bvmjax import ranges
 from bvmjax.core import AbstractFixedPrior, Scalar, StepDensity
 from bvmjax.numerics.checks import require
 from bvmjax.numerics.roots import AbstractProcessRoot, FactorRoot, RandomWalkRoot
@@ -56,7 +57,7 @@ class AbstractGaussianProcess(AbstractFixedPrior[StepDensity]):
 class Brownian(AbstractGaussianProcess):
     """`scale` times Brownian motion released at zero. Every cost is linear in the grid."""
 
-    largest_grid: ClassVar[int] = 2**18
+    largest_grid: ClassVar[int] = ranges.BROWNIAN_GRID
     covariance_for = staticmethod(covariances.brownian)
     grid: int = eqx.field(static=True)
     step_sd: Scalar
@@ -84,7 +85,7 @@ class Brownian(AbstractGaussianProcess):
 class AbstractDenseProcess(AbstractGaussianProcess):
     """A process that is a matrix, `factor`, times its coordinates."""
 
-    largest_grid: ClassVar[int] = 2**12
+    largest_grid: ClassVar[int] = ranges.GRID
     factor: eqx.AbstractVar[Float[Array, "grid dimension"]]
 
     @classmethod

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import pandas as pd
+from rich.console import Console
 from rich.table import Table
 
 from bvmjax.report.formats import aligned, figures, plain_console, sample_size, size, with_error
@@ -89,16 +90,34 @@ def _heading(rows: pd.DataFrame) -> str:
     return heading
 
 
-def print_summary(summary: pd.DataFrame) -> None:
+def _print_unfinished(console: Console, summary: pd.DataFrame) -> None:
+    cells = summary.drop_duplicates(["method", "n"])
+    missing, stored = cells["missing"].sum(), cells["replications"].sum()
+    console.print(
+        f"UNFINISHED: {missing} of {stored + missing} replications are missing.", style="bold"
+    )
+    cells = cells[cells["missing"] > 0]
+    columns = {"method": list(cells["method"]), "n": list(map(sample_size, cells["n"]))}
+    counts = {"stored": cells["replications"], "missing": cells["missing"]}
+    console.print(aligned(columns | {name: list(map(str, x)) for name, x in counts.items()}))
+    console.print()
+
+
+def print_summary(summary: pd.DataFrame, target_se: float | None = None) -> None:
     """Print the tables for each functional and level. No number or name is ever cut short."""
     console = plain_console()
+    if unfinished := "missing" in summary and summary["missing"].any():
+        _print_unfinished(console, summary)
+        summary = summary[summary["replications"] > 0]
     for _, rows in summary.groupby(["functional", "level"], sort=False):
-        console.print(_heading(rows), style="bold")
+        console.print(_heading(rows) + " (unfinished)" * bool(unfinished), style="bold")
         for table in _table(rows), _causes(rows), *_beside(rows):
             console.print(table)
             console.print()
     if not summary.empty:
         console.print("Brackets hold the Monte Carlo standard error of the last digits.")
+    if target_se and not unfinished and (summary["coverage_se"] > target_se).any():
+        console.print(f"The replications ran out before every standard error was {target_se:g}.")
     if _has(summary, "estimator_coverage"):
         console.print("Distance and sd ratio compare the posterior with the frequentist estimator.")
     if _has(summary, "misspecified"):

@@ -1,23 +1,28 @@
-"""Many replications in one compiled call."""
+"""Many replications in one compiled call, sharded over the devices."""
 
 import functools
+import logging
 import math
 import threading
-from collections.abc import Hashable
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
 
 import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import Array, PRNGKeyArray, UInt32
 
 from bvmjax.core import AbstractStatistic
 from bvmjax.numerics.compiling import Frozen
 from bvmjax.samplers import AbstractSampler
-from bvmjax.study.device import Device
+from bvmjax.study.device import AXIS, Device, is_out_of_memory
 from bvmjax.study.replicate import Cell, replicate
 
+Outcome = TypeVar("Outcome")
+
+_log = logging.getLogger("bvmjax")
 _LEAST_REPLICATIONS_PER_CALL = 2048
 # No limit on a batch is lower, so that small studies, pilots and retries share a shape on a CPU.
 _SMALL_BATCH = 256
@@ -61,12 +66,22 @@ def simulate_statistics(key: PRNGKeyArray, cell: Cell, count: int) -> AbstractSt
 
 
 @functools.cache
-def _jitted(**compiler_options: int | str) -> jax.stages.Wrapped:
-    @functools.wraps(replicate_batches)
-    def thawed(key: PRNGKeyArray, cell: Frozen, *rest: Any) -> dict[str, Array]:
-        return replicate_batches(key, cell.thaw(), *rest)
+def _jitted(mesh: Mesh, **compiler_options: int | str) -> jax.stages.Wrapped:
+    """For indices with the axes (step, device, batch). Devices exchange nothing."""
+    shared, split = PartitionSpec(), PartitionSpec(None, AXIS)
 
-    return jax.jit(thawed, compiler_options=compiler_options)
+    @functools.wraps(replicate_batches)
+    def on_one_device(
+        key: PRNGKeyArray, cell: Frozen, sampler: AbstractSampler, indices: Array, used_steps: Array
+    ) -> dict[str, Array]:
+        results = replicate_batches(key, cell.thaw(), sampler, indices[:, 0], used_steps[0])
+        return {name: values[:, None] for name, values in results.items()}
+
+    specs = (shared, shared, shared, split, PartitionSpec(AXIS))
+    sharded = jax.shard_map(
+        on_one_device, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False
+    )
+    return jax.jit(sharded, compiler_options=compiler_options)
 
 
 class Kernel:
@@ -75,40 +90,76 @@ class Kernel:
     def __init__(
         self, cell: Cell, sampler: AbstractSampler, device: Device, most: int, pilot: bool = False
     ) -> None:
-        self._cell, self.sampler = Frozen(cell), sampler
+        self._cell, self.sampler, self._mesh = cell, sampler, device.mesh
         self._examiner = None if pilot else cell.examiner
         self.cost = cell.cost(sampler)
-        self.batch_size = min(device.batch_size(self.cost), max(most, _SMALL_BATCH))
-        self._shape = (math.ceil(_LEAST_REPLICATIONS_PER_CALL / self.batch_size), self.batch_size)
-        self._function = _jitted(**device.compiler_options())
-        self._compiled: jax.stages.Compiled | None = None
+        batch = min(device.batch_size(self.cost), max(math.ceil(most / device.count), _SMALL_BATCH))
+        steps = 1 if cell.keeps_draws else math.ceil(_LEAST_REPLICATIONS_PER_CALL / batch)
+        self._shape = (steps, device.count, batch)
+        self._function = _jitted(self._mesh, **device.compiler_options())
+        self._compiled: dict[tuple[int, ...], jax.stages.Compiled] = {}
+        self._shrinking = threading.Lock()
+
+    @property
+    def batch_size(self) -> int:
+        """How many replications one device vectorises over."""
+        return self._shape[2]
+
+    @functools.cached_property
+    def _constants(self) -> tuple[Frozen, AbstractSampler]:
+        everywhere = NamedSharding(self._mesh, PartitionSpec())
+        return jax.device_put((Frozen(self._cell), self.sampler), everywhere)
 
     def compiled(self, key: PRNGKeyArray) -> jax.stages.Compiled:
         """The executable."""
-        if self._compiled is None:
-            arguments = (key, self._cell, self.sampler, np.zeros(self._shape, np.uint32), 0)
-            leaves, structure = jax.tree.flatten(arguments)
-            shape = (structure, tuple(map(np.shape, leaves)))
-            with _COMPILATION_LOCKS.setdefault(shape, threading.Lock()):
-                self._compiled = self._function.lower(*arguments).compile()
-        return self._compiled
+        return self._within_memory(lambda shape: self._executable(key, shape))
 
     def __call__(self, key: PRNGKeyArray, indices: np.ndarray) -> dict[str, np.ndarray]:
         """The results of these replications, which lie along the first axis."""
-        capacity = math.prod(self._shape)
-        parts = [
-            self._call(key, indices[i : i + capacity]) for i in range(0, indices.size, capacity)
-        ]
+        parts = []
+        while indices.size:
+            parts.append(self._within_memory(functools.partial(self._call, key, indices)))
+            indices = indices[len(parts[-1]["mean"]) :]
         return jax.tree.map(lambda *values: np.concatenate(values), *parts)
 
-    def _call(self, key: PRNGKeyArray, indices: np.ndarray) -> dict[str, np.ndarray]:
-        padding = math.prod(self._shape) - indices.size
-        padded = np.pad(indices.astype(np.uint32), (0, padding), "edge").reshape(self._shape)
-        used_steps = math.ceil(indices.size / self.batch_size)
-        results = self.compiled(key)(key, self._cell, self.sampler, padded, used_steps)
+    def _within_memory(self, work: Callable[[tuple[int, int, int]], Outcome]) -> Outcome:
+        """Do the work in the present shape, which is halved for good whenever memory runs out."""
+        while True:
+            steps, devices, batch = shape = self._shape
+            try:
+                return work(shape)
+            except Exception as error:
+                if not is_out_of_memory(error) or steps * batch == 1:
+                    raise
+            with self._shrinking:
+                # Another thread may have met the same shortage.
+                if self._shape == shape:
+                    self._shape = (steps, devices, batch // 2) if batch > 1 else (1, devices, 1)
+                    _log.warning("Out of memory; going on in batches of %d", self.batch_size)
 
-        def fetch(values: Array) -> np.ndarray:
-            return np.asarray(values).reshape(padded.size, *values.shape[2:])[: indices.size]
+    def _executable(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> jax.stages.Compiled:
+        if shape not in self._compiled:
+            blank = np.zeros(shape, np.uint32), np.zeros(shape[1], np.int32)
+            leaves, structure = jax.tree.flatten(arguments := (key, *self._constants, *blank))
+            signature = (structure, tuple(map(np.shape, leaves)))
+            with _COMPILATION_LOCKS.setdefault(signature, threading.Lock()):
+                self._compiled[shape] = self._function.lower(*arguments).compile()
+        return self._compiled[shape]
+
+    def _call(
+        self, key: PRNGKeyArray, indices: np.ndarray, shape: tuple[int, int, int]
+    ) -> dict[str, np.ndarray]:
+        """For as many of the indices as the shape holds. Batches go to the devices in turn."""
+        _, devices, batch = shape
+        indices = indices[: math.prod(shape)]
+        padded = np.pad(indices.astype(np.uint32), (0, math.prod(shape) - indices.size), "edge")
+        batches = math.ceil(indices.size / batch)
+        used_steps = (batches - np.arange(devices, dtype=np.int32) + devices - 1) // devices
+        executable = self._executable(key, shape)
+        results = executable(key, *self._constants, padded.reshape(shape), used_steps)
+
+        def fetch(values: Any) -> np.ndarray:
+            return np.asarray(values).reshape(padded.size, *values.shape[3:])[: indices.size]
 
         tables = results.pop("table", None)
         fetched = {name: fetch(values) for name, values in jax.device_get(results).items()}

@@ -1,12 +1,15 @@
 """Judging simulation-based calibration: are the probabilities below the truth uniform?"""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from numpy.polynomial import legendre
 from scipy import special
+
+from bvmjax.study.measures import Tally
 
 COLUMNS = [
     *("method", "functional", "n", "sampler", "replications", "failed"),
@@ -16,6 +19,7 @@ INPUTS = ["first_sampler", "failed", "true_value", "mean", "probability_below", 
 # The chance that a correct study fails, shared among its rows.
 FALSE_ALARM = 0.001
 _DEGREE = 4
+_TERMS = [f"degree_{degree}" for degree in range(1, _DEGREE + 1)]
 
 
 def uniformity(probabilities: Any, effective_draws: float = math.inf) -> dict[str, float]:
@@ -25,24 +29,52 @@ def uniformity(probabilities: Any, effective_draws: float = math.inf) -> dict[st
     lie too low, and the second where they are too narrow. A probability that is not finite fails.
     """
     values = np.asarray(probabilities, float).ravel()
+    return _smooth_test(_polynomials(values).mean(axis=1), values.size, effective_draws)
+
+
+def _polynomials(probabilities: np.ndarray) -> np.ndarray:
+    return legendre.legvander(2 * probabilities - 1, _DEGREE).T[1:]
+
+
+def _smooth_test(means: np.ndarray, count: int, effective_draws: float) -> dict[str, float]:
     degrees = np.arange(1, _DEGREE + 1)
-    means = legendre.legvander(2 * values - 1, _DEGREE)[:, 1:].mean(axis=0)
     # Probabilities from draws are noisy, which raises the even terms by up to this much.
     noise = np.where(degrees % 2, 0.0, 1 / effective_draws)
-    scores = (means - np.clip(means, 0, noise)) * np.sqrt((2 * degrees + 1) * values.size)
+    scores = (means - np.clip(means, 0, noise)) * np.sqrt((2 * degrees + 1) * count)
     p_value = np.nan_to_num(special.chdtrc(_DEGREE, scores @ scores))
     return {"shift": float(scores[0]), "spread": float(scores[1]), "p_value": float(p_value)}
 
 
-@np.errstate(invalid="ignore", divide="ignore", over="ignore")
-def measures(rows: pa.Table) -> dict[str, Any]:
-    """The columns of one method, functional and n, but for the verdict."""
-    failed, true_value, mean, below, ess = (rows[name].to_numpy() for name in INPUTS[1:])
-    effective_draws = 1 / np.mean(np.nan_to_num(1 / np.maximum(ess, 100)))
-    return {
-        "sampler": rows["first_sampler"][0].as_py(),
-        "replications": len(rows),
-        "failed": int(failed.sum()),
-        "contraction": 1 - np.mean((mean - true_value) ** 2) / np.var(true_value),
-        **uniformity(below, effective_draws),
-    }
+class Calibration:
+    """The test of one method, functional and n. It takes the rows in blocks."""
+
+    def __init__(self) -> None:
+        self._tally, self._sampler = Tally(), ""
+
+    @np.errstate(invalid="ignore", over="ignore")
+    def add(self, rows: pa.Table) -> None:
+        """A block with the `INPUTS`."""
+        failed, true_value, mean, below, ess = (rows[name].to_numpy() for name in INPUTS[1:])
+        self._sampler = self._sampler or rows["first_sampler"][0].as_py()
+        self._tally.add_hits(failed=failed)
+        self._tally.add(
+            truth=true_value,
+            square=(mean - true_value) ** 2,
+            noise=np.nan_to_num(1 / np.maximum(ess, 100)),
+            **dict(zip(_TERMS, _polynomials(below), strict=True)),
+        )
+
+    @np.errstate(invalid="ignore", divide="ignore", over="ignore")
+    def records(self) -> Iterator[dict[str, Any]]:
+        """Its columns but for the verdict, if there were any rows."""
+        tally = self._tally
+        if count := tally.count("failed"):
+            variance = np.square(tally.spread("truth")) * (count - 1) / count
+            means = np.array(list(map(tally.average, _TERMS)))
+            yield {
+                "sampler": self._sampler,
+                "replications": count,
+                "failed": tally.hits("failed"),
+                "contraction": 1 - tally.average("square") / variance,
+                **_smooth_test(means, count, 1 / tally.average("noise")),
+            }

@@ -1,22 +1,23 @@
 """What a results folder holds. A change here is a change of format."""
 
 import hashlib
-import itertools
 import json
 import re
+import zlib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from bvmjax.study.errors import StudyError, located
 from bvmjax.study.spec import Study, load_study
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 MANIFEST = "manifest.json"
 SUMMARY = "summary.csv"
 SIZES = "size_posterior.csv"
 ROWS = "rows"
+SET_ASIDE = "set_aside"
 THEORY_COLUMNS = ["efficient_estimate", "bvm_distance", "lipschitz_distance", "squared_error"]
 AUGMENTATION_COLUMNS = [
     *("estimate", "estimate_se", "quadrature_error", "overflows"),
@@ -62,30 +63,42 @@ def row_schema(levels: tuple[float, ...]) -> pa.Schema:
     )
 
 
-def _cell_prefix(method: str, n: int) -> str:
+def cell_prefix(method: str, n: int) -> str:
+    """How the names of a cell's files begin."""
     # A digest, because a user's name may hold anything that a file name may not.
     return f"n{n}-{hashlib.sha256(method.encode()).hexdigest()[:12]}"
 
 
-def chunk_path(folder: Path, method: str, n: int, indices: range) -> Path:
-    """The file for these replications of a cell."""
-    name = f"{_cell_prefix(method, n)}-{indices.start:010d}-{indices.stop:010d}.parquet"
-    return folder / ROWS / name
+class Chunk(NamedTuple):
+    """A file of rows, as its name describes it. Before format 5 a name has no checksum."""
+
+    prefix: str
+    indices: range
+    checksum: str = ""
+
+    @classmethod
+    def named(cls, name: str) -> "Chunk | None":
+        """The chunk with this file name, if it is one."""
+        match = re.fullmatch(r"(n\d+-\w{12})-(\d{10})-(\d{10})(?:-(\w{8}))?\.parquet", name)
+        return match and cls(match[1], range(int(match[2]), int(match[3])), match[4] or "")
+
+    @property
+    def _stem(self) -> str:
+        return f"{self.prefix}-{self.indices.start:010d}-{self.indices.stop:010d}"
+
+    @property
+    def name(self) -> str:
+        """Of its file."""
+        return f"{self._stem}-{self.checksum}.parquet" if self.checksum else f"{self._stem}.parquet"
+
+    def holding(self, content: bytes) -> "Chunk":
+        """With the checksum of this content. It covers the name too, so a renamed file fails."""
+        return self._replace(checksum=f"{zlib.crc32(content, zlib.crc32(self._stem.encode())):08x}")
 
 
-def stored_chunks(folder: Path, method: str, n: int) -> list[range]:
-    """The replications of a cell that the folder holds, in order."""
-    prefix = _cell_prefix(method, n)
-    names = sorted(path.name for path in (folder / ROWS).glob(f"{prefix}-*"))
-    matches = (re.fullmatch(rf"{prefix}-(\d{{10}})-(\d{{10}})\.parquet", name) for name in names)
-    chunks = [range(int(match[1]), int(match[2])) for match in matches if match]
-    for earlier, later in itertools.pairwise(chunks):
-        if later.start < earlier.stop:
-            raise StudyError(
-                f"{chunk_path(folder, method, n, later)}: repeats replications of another file;"
-                " move it out of the folder and run the study again"
-            )
-    return chunks
+def stored_study(manifest: dict[str, Any]) -> Study:
+    """With the defaults of keys that its format lacked."""
+    return load_study(manifest["study"])
 
 
 def read_manifest(folder: Path) -> tuple[dict[str, Any], Study]:
@@ -96,9 +109,11 @@ def read_manifest(folder: Path) -> tuple[dict[str, Any], Study]:
     with located(path):
         try:
             manifest = json.loads(path.read_text(encoding="utf-8"))
-            version, study = int(manifest["format_version"]), dict(manifest["study"])
+            # Nothing else is presumed of a newer format.
+            if (version := int(manifest["format_version"])) <= FORMAT_VERSION:
+                dict(manifest["study"]), dict(manifest["sizes"]), dict(manifest["timings"])
         except (ValueError, KeyError, TypeError):
             raise StudyError("is damaged, or bvmjax did not write it; use another folder") from None
         if version > FORMAT_VERSION:
             raise StudyError(f"has format {version}, newer than {FORMAT_VERSION}; upgrade bvmjax")
-        return manifest, load_study(study)
+        return manifest, stored_study(manifest)

@@ -1,6 +1,7 @@
 """From a study to its cells, with the checks that need numbers."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -24,8 +25,8 @@ from bvmjax.samplers import (
     Nuts,
     restrict,
 )
-from bvmjax.study import augmentation, mappings, vetting
-from bvmjax.study.device import Device, host_memory
+from bvmjax.study import augmentation, experiments, extension, mappings, vetting
+from bvmjax.study.device import Device
 from bvmjax.study.errors import StudyError, located
 from bvmjax.study.examiner import Examiner
 from bvmjax.study.fits import fits_for
@@ -96,22 +97,30 @@ def _check_memory(needed: int, available: int, what: str, mend: str) -> None:
         )
 
 
-def plan(study: Study, device: Device) -> Plan:
-    """A task for each n and method, or a `StudyError` if one of them cannot work."""
-    with located("replications"):
-        needed = study.replications * len(study.functionals) * (150 + 20 * len(study.levels))
-        _check_memory(needed, host_memory(), "the summary of one cell", "use fewer")
-    planner = _Planner(study, device)
+def plan(
+    study: Study, device: Device, generations: dict[int, list[list[str]]] | None = None
+) -> Plan:
+    """A task for each n and method, or a `StudyError` if one of them cannot work.
+
+    `generations` groups the methods at each n by when they came to a folder.
+    """
+    planner, generations = (
+        _Planner(study, device),
+        generations or extension.generations(None, study),
+    )
     # Largest first, so that a study that is too large is refused soonest.
-    tasks = [task for n in reversed(study.n) for task in planner.tasks_at(n)]
-    sizes = {
-        str(n): sorted(
-            {int(size) for task in tasks if task.n == n for size in task.cell.prior.sizes}
-        )
-        for n in study.n
-    }
+    tasks = [task for n in reversed(study.n) for task in planner.tasks_at(n, generations[n])]
+    priors = {(task.method, task.n): task.cell.prior for task in tasks}
+
+    def sizes(methods: Iterable[str], n: int) -> list[int]:
+        return sorted({int(size) for method in methods for size in priors[method, n].sizes})
+
     resolved = {
-        "sizes": sizes,
+        "sizes": {str(n): sizes(study.methods, n) for n in study.n},
+        "partitions": {
+            str(n): [{"methods": names, "sizes": sizes(names, n)} for names in generations[n]]
+            for n in study.n
+        },
         "covariances": planner.priors.fingerprints(),
         "modules": planner.parts.code.digests,
         "user_values": planner.fingerprints,
@@ -153,7 +162,7 @@ class _Planner:
                 Analytic() if kind is Analytic else kind(self.study.draws, **keys) for kind in kinds
             )
 
-    def tasks_at(self, n: int) -> list[Task]:
+    def tasks_at(self, n: int, generations: list[list[str]]) -> list[Task]:
         mappings.release_if_crowded()
         priors = {}
         for name, method in self.study.methods.items():
@@ -167,12 +176,16 @@ class _Planner:
                 for route in self._routes(name, method.prior.structure, analytic=True):
                     with located(f"methods.{name}.prior"):
                         self._check_fits(route.cost(prior, 1).bytes, prior.sizes[-1], n)
-        experiment = None
+        laws: dict[str, AbstractExperiment] = {}
         if not self.study.calibrate or self.study.has_user_objects:
-            sizes = [size for prior in priors.values() for size in prior.sizes]
+            # Truths from each method's own prior leave nothing to pair.
+            generations = [list(priors)] if self.study.calibrate else generations
             with located("truth"), blamed("cannot generate data", passing=ValueError):
-                experiment = self.parts.truth.experiment(n, sizes)
-        return [self._with_theory(self._task(name, n, p, experiment)) for name, p in priors.items()]
+                laws = experiments.by_method(self.parts, n, priors, generations)
+        return [
+            self._with_theory(self._task(name, n, prior, laws.get(name)))
+            for name, prior in priors.items()
+        ]
 
     def _functionals(self, n: int, prior: AbstractPrior, bins: int) -> dict[str, Any]:
         names, built = self.study.functionals, self.parts.functionals

@@ -16,6 +16,7 @@ from bvmjax.core import (
     AbstractModel,
     AbstractPrior,
     AbstractStatistic,
+    Draws,
     Scalar,
     credible_interval,
 )
@@ -73,6 +74,8 @@ class Cell(eqx.Module):
     numbers: int = eqx.field(static=True, default=0)
     """How many a general model reads each time that its likelihood is evaluated."""
     examiner: Examiner | None = None
+    keeps_draws: bool = eqx.field(static=True, default=False)
+    """Whether the results hold the functionals' `draws`, for a replay."""
 
     def simulate(self, key: PRNGKeyArray) -> Simulated:
         """One data set, and the true values of the functionals."""
@@ -138,6 +141,12 @@ class Cell(eqx.Module):
         )
 
 
+def own_keys(study_key: PRNGKeyArray, index: Array | int) -> tuple[PRNGKeyArray, ...]:
+    """The key of one replication, and from it those of its data and its posterior."""
+    key = jax.random.fold_in(study_key, index)
+    return key, *jax.random.split(key)
+
+
 def replicate(
     study_key: PRNGKeyArray,
     index: Array,
@@ -149,8 +158,7 @@ def replicate(
 
     `first` is the least index of the batch, which pays for the theory only if that is examined.
     """
-    key = jax.random.fold_in(study_key, index)
-    data_key, posterior_key = jax.random.split(key)
+    key, data_key, posterior_key = own_keys(study_key, index)
     statistic, true_values, _ = simulated = cell.simulate(data_key)
     inferences = sampler(posterior_key, cell.model, cell.prior, statistic, cell.functionals)
 
@@ -177,6 +185,8 @@ def replicate(
     results = jax.vmap(describe)(stacked, true_values, cell.corrections) | cell.frequentist(
         statistic
     )
+    if cell.keeps_draws and isinstance(stacked.marginal, Draws):
+        results["draws"] = stacked.marginal.draws
     if (examiner := cell.examiner) is None:
         return results
 

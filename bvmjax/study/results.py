@@ -1,7 +1,6 @@
 """Reading a results folder. It needs no JAX and runs none of the user's code."""
 
 import itertools
-import math
 import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -11,15 +10,20 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from bvmjax.study import calibration, layout, shortfall, summary
+from bvmjax.study import calibration, layout, summary
 from bvmjax.study.errors import StudyError
 from bvmjax.study.fields import Levels, Table
+from bvmjax.study.shelf import Shelf, Survey
 from bvmjax.study.spec import Interval, validated
+from bvmjax.study.stopping import Goal
+from bvmjax.study.summary import Summary
 
-# A method, a functional and n.
-Key = tuple[str, str, int]
+# A method and n.
+Cell = tuple[str, int]
+GAP_COLUMNS = ["method", "n", "start", "stop"]
+# Sums run over blocks of so many replications, so the chunks change no bit of a summary.
+_BLOCK = 2**16
 
 
 class _Request(Table):
@@ -27,60 +31,73 @@ class _Request(Table):
     interval: Interval | None
 
 
+def _in_blocks(tables: Iterable[pa.Table], size: int) -> Iterator[pa.Table]:
+    waiting, count = [], 0
+    for table in tables:
+        waiting.append(table)
+        count += len(table)
+        while count >= size:
+            joined = pa.concat_tables(waiting)
+            yield joined.slice(0, size)
+            waiting, count = [joined.slice(size)], count - size
+    if count:
+        yield pa.concat_tables(waiting)
+
+
 class Results:
-    """The stored results of a study, finished or not."""
+    """The stored results of a study, finished or not. Each call sees the chunks of its moment."""
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.folder = Path(folder)
         self.manifest, self.study = layout.read_manifest(self.folder)
+        self._shelf = Shelf(self.folder, self.study)
+        self._goal = Goal(self._shelf, self.study)
 
-    def _cells(self) -> Iterator[tuple[str, int]]:
-        return itertools.product(self.study.methods, self.study.n)
+    def _surveys(self) -> dict[Cell, Survey]:
+        self._shelf.refresh()
+        return {cell: self._shelf.survey(*cell) for cell in self.study.cells}
+
+    def _gaps(self, method: str, survey: Survey) -> list[range]:
+        return survey.gaps([range(self._goal(method, survey))])
+
+    def _missing(self, method: str, survey: Survey) -> int:
+        return sum(map(len, self._gaps(method, survey)))
 
     @property
     def missing(self) -> int:
         """The number of replications still to run, summed over methods and n."""
-        return sum(
-            self.study.replications - sum(map(len, layout.stored_chunks(self.folder, *cell)))
-            for cell in self._cells()
-        )
+        return sum(self._missing(method, each) for (method, _), each in self._surveys().items())
 
-    def _warn_if_unfinished(self) -> None:
-        if missing := self.missing:
-            total = self.study.replications * len(self.study.methods) * len(self.study.n)
+    def gaps(self) -> pd.DataFrame:
+        """Those replications, as stretches from `start` up to but not including `stop`."""
+        records = [
+            (method, n, gap.start, gap.stop)
+            for (method, n), survey in self._surveys().items()
+            for gap in self._gaps(method, survey)
+        ]
+        return pd.DataFrame(records, columns=GAP_COLUMNS)
+
+    def _announced_surveys(self) -> dict[Cell, Survey]:
+        """With a warning for whatever keeps them from being the whole study."""
+        surveys, missing, stored = self._surveys(), 0, 0
+        for (method, _), survey in surveys.items():
+            missing += self._missing(method, survey)
+            stored += sum(len(chunk.indices) for chunk in survey.sound)
+            for chunk, fault in survey.faults.items():
+                warnings.warn(f"{self._shelf.path(chunk)}: {fault}, and is left out", stacklevel=3)
+        if missing:
             warnings.warn(
-                f"{self.folder} is unfinished: {missing} of {total} replications are missing;"
-                " run the study again to complete it",
+                f"{self.folder} is unfinished: {missing} of {stored + missing} replications are"
+                " missing; run the study again to complete it",
                 stacklevel=3,
             )
-
-    def _chunks(
-        self, method: str, n: int, columns: list[str] | None = None, before: float = math.inf
-    ) -> Iterator[pa.Table]:
-        schema = layout.row_schema(self.study.levels)
-        for indices in layout.stored_chunks(self.folder, method, n):
-            if indices.start >= before:
-                break
-            path = layout.chunk_path(self.folder, method, n, indices)
-            try:
-                with pq.ParquetFile(path, page_checksum_verification=True) as file:
-                    table = file.read(columns, use_threads=False)
-                if len(table) != len(indices) * len(self.study.functionals):
-                    raise ValueError("wrong number of rows")
-            except (OSError, ValueError) as error:
-                raise StudyError(
-                    f"{path}: cannot be read ({error}); if it is damaged, delete it and run the"
-                    " study again"
-                ) from None
-            for name in set(columns or schema.names) - set(table.column_names):
-                table = table.append_column(name, pa.nulls(len(table), schema.field(name).type))
-            yield table.select(columns or schema.names)
+        return surveys
 
     def rows(self) -> pd.DataFrame:
         """One row for each method, n, replication and functional."""
-        self._warn_if_unfinished()
         empty = layout.row_schema(self.study.levels).empty_table()
-        chunks = (chunk for cell in self._cells() for chunk in self._chunks(*cell))
+        surveys = self._announced_surveys().values()
+        chunks = (table for survey in surveys for table in self._shelf.tables(survey))
         return pa.concat_tables([empty, *chunks]).to_pandas()
 
     def summary(
@@ -90,21 +107,43 @@ class Results:
 
         Other `levels`, or another `interval` but "hpd", need no rerun; their length is unknown.
         """
-        self._warn_if_unfinished()
-        levels = self.study.levels if levels is None else levels
+        study = self.study
+        levels = study.levels if levels is None else levels
         request = validated(_Request, {"levels": levels, "interval": interval})
-        inputs = summary.INPUTS + layout.end_columns(self.study.levels)
-        examined = {
-            (method, functional, n): rows
-            for method, n in self._cells()
-            for functional, rows in self._rows_by_functional(
-                method, n, summary.THEORY_INPUTS, before=self.study.theory_replications
-            )
-        }
-        records = self._records(
-            inputs, lambda key, rows: self._summarise(key, rows, examined.get(key), request)
-        )
+
+        def describe(method: str, n: int, survey: Survey) -> dict[str, Iterable[dict[str, Any]]]:
+            summaries = {name: self._blank_summary(method, request) for name in study.functionals}
+            inputs = summary.INPUTS + layout.end_columns(study.levels)
+            for name, rows in self._blocks(survey, inputs):
+                summaries[name].add(rows)
+            examined = [c for c in survey.sound if c.indices.start < study.theory_replications]
+            for name, rows in self._blocks(Survey(examined, {}), summary.THEORY_INPUTS):
+                summaries[name].examine(rows)
+            forecasts = self.manifest.get("theory", {}).get(method, {}).get(str(n), {})
+            missing = {"missing": self._missing(method, survey)}
+            return {
+                name: [record | missing for record in each.records(forecasts.get(name, {}))]
+                for name, each in summaries.items()
+            }
+
+        records = self._records(self._announced_surveys(), describe)
         return pd.DataFrame(records, columns=summary.COLUMNS)
+
+    def _blank_summary(self, name: str, request: _Request) -> Summary:
+        method = self.study.methods[name]
+        interval = request.interval or method.interval
+        stored = {
+            level: interval == method.interval and level in self.study.levels
+            for level in request.levels
+        }
+        for level in itertools.filterfalse(stored.get, stored):
+            if interval == "hpd":
+                raise StudyError(
+                    f"method {name!r} has no stored HPD interval at the level {level};"
+                    " ask for an equal_tailed, lower or upper interval, or run a new study"
+                )
+            self.study.check_draws(name, level, interval)
+        return Summary(interval, stored, method.augment)
 
     def calibration(self) -> pd.DataFrame:
         """For each method, functional and n, the test of simulation-based calibration."""
@@ -112,79 +151,49 @@ class Results:
             raise StudyError(
                 f"{self.folder}: its truth was not drawn from the prior; run `bvmjax calibrate`"
             )
-        self._warn_if_unfinished()
-        records = self._records(calibration.INPUTS, lambda _, rows: [calibration.measures(rows)])
+
+        def describe(method: str, n: int, survey: Survey) -> dict[str, Iterable[dict[str, Any]]]:
+            tests = {name: calibration.Calibration() for name in self.study.functionals}
+            for name, rows in self._blocks(survey, calibration.INPUTS):
+                tests[name].add(rows)
+            return {name: test.records() for name, test in tests.items()}
+
+        records = self._records(self._announced_surveys(), describe)
         table = pd.DataFrame(records, columns=calibration.COLUMNS)
         return table.assign(passed=table["p_value"] * len(table) >= calibration.FALSE_ALARM)
 
     def size_posterior(self) -> pd.DataFrame:
         """For each method with a random size, and each n, the mean posterior of the size."""
-        self._warn_if_unfinished()
         records = [
             {"method": method, "n": n} | record
-            for method, n in self._cells()
+            for (method, n), survey in self._announced_surveys().items()
             if self.study.methods[method].prior.structure in ("random", "general")
             for record in summary.size_posterior(
-                self._chunks(method, n, ["sizes", "size_probabilities"]),
+                self._shelf.tables(survey, ["sizes", "size_probabilities"]),
                 len(self.study.functionals),
             )
         ]
         return pd.DataFrame(records, columns=summary.SIZE_COLUMNS)
 
-    def _records(
-        self, columns: list[str], describe: Callable[[Key, pa.Table], Iterable[dict[str, Any]]]
-    ) -> list[dict[str, Any]]:
-        """What `describe` makes of the rows of each method, functional and n, in that order."""
-        records = {
-            (method, functional, n): list(describe((method, functional, n), rows))
-            for method, n in self._cells()
-            for functional, rows in self._rows_by_functional(method, n, columns)
-        }
+    def _records(self, surveys: dict[Cell, Survey], describe: Callable) -> list[dict[str, Any]]:
+        """What `describe` makes of each cell, by method, functional and n."""
+        study, described = self.study, {cell: describe(*cell, s) for cell, s in surveys.items()}
         return [
-            dict(zip(("method", "functional", "n"), key, strict=True)) | record
-            for key in itertools.product(self.study.methods, self.study.functionals, self.study.n)
-            for record in records.get(key, [])
+            {"method": method, "functional": functional, "n": n} | record
+            for method, functional, n in itertools.product(
+                study.methods, study.functionals, study.n
+            )
+            for record in described[method, n][functional]
         ]
 
-    def _rows_by_functional(
-        self, method: str, n: int, columns: list[str], before: float = math.inf
-    ) -> Iterator[tuple[str, pa.Table]]:
-        """These columns of one cell, from one reading of its files."""
-        names = pa.array(list(self.study.functionals))
-        parts: list[list[pa.Table]] = [[] for _ in names]
-        for chunk in self._chunks(method, n, ["functional", *columns], before):
-            order = pc.sort_indices(pc.index_in(chunk["functional"], names))
-            grouped, count = chunk.select(columns).take(order), len(chunk) // len(names)
-            for position, part in enumerate(parts):
-                part.append(grouped.slice(position * count, count))
-        for name, part in zip(self.study.functionals, parts, strict=True):
-            if part:
-                yield name, pa.concat_tables(part)
-
-    def _summarise(
-        self, key: Key, rows: pa.Table, examined: pa.Table | None, request: _Request
-    ) -> Iterator[dict[str, Any]]:
-        method, functional, n = key
-        forecast = (
-            self.manifest.get("theory", {}).get(method, {}).get(str(n), {}).get(functional, {})
-        )
-        stored_interval = self.study.methods[method].interval
-        interval = request.interval or stored_interval
-        shared = summary.posterior_measures(rows) | {"interval": interval}
-        shared |= summary.theory_measures(examined, forecast)
-        if self.study.methods[method].augment:
-            shared |= summary.specification_measures(rows)
-        for level in request.levels:
-            if interval == stored_interval and level in self.study.levels:
-                measure = summary.stored_interval_measures
-            elif interval == "hpd":
-                raise StudyError(
-                    f"method {method!r} has no stored HPD interval at the level {level};"
-                    " ask for an equal_tailed, lower or upper interval, or run a new study"
-                )
-            else:
-                self.study.check_draws(method, level, interval)
-                measure = summary.implied_interval_measures
-            predicted = shortfall.predicted(forecast, level, interval)
-            beside = summary.estimator_measures(rows, level, interval)
-            yield shared | {"level": level} | measure(rows, level, interval) | predicted | beside
+    def _blocks(self, survey: Survey, columns: list[str]) -> Iterator[tuple[str, pa.Table]]:
+        """These columns of one cell, for one functional after another, from one reading."""
+        names = list(self.study.functionals)
+        tables = self._shelf.tables(survey, ["functional", *columns])
+        for block in _in_blocks(tables, _BLOCK * len(names)):
+            grouped, count = block.select(columns), len(block) // len(names)
+            if len(names) > 1:
+                places = pc.index_in(block["functional"], pa.array(names))
+                grouped = grouped.take(pc.sort_indices(places))
+            for position, name in enumerate(names):
+                yield name, grouped.slice(position * count, count)

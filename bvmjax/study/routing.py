@@ -1,12 +1,16 @@
 """Which route each replication takes, and what it does when that route is not reliable."""
 
+import collections
+import dataclasses
 import math
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from bvmjax.samplers import AbstractChain
+from bvmjax.samplers import AbstractChain, AbstractSampler
 from bvmjax.study.batches import Kernel
 from bvmjax.study.device import Device
 from bvmjax.study.plan import Task
@@ -14,9 +18,10 @@ from bvmjax.study.tuning import Pilot
 
 # A chain's later attempts take few replications, and each one that pads their batch is costly.
 _RETRY_SHARE = 1 / 16
-_CHUNK_NANOSECONDS = 5e8
+# An interruption loses the chunks under way, and a time limit waits for them.
+_CHUNK_NANOSECONDS, _MOST_CHUNK_NANOSECONDS = 5e8, 2e10
 # Enough chunks to share among cores, but not so many that the files become a burden.
-_LEAST_CHUNKS, _MOST_CHUNKS = 8, 2000
+_LEAST_CHUNKS_PER_WORKER, _MOST_CHUNKS = 8, 2000
 _MOST_REPLICATIONS_PER_CHUNK = 2**16
 # One retry costs a whole batch, so a chunk gathers those of many.
 _LEAST_BATCHES_PER_CHUNK = 16
@@ -30,17 +35,30 @@ def _keys(seed: int, n: int) -> PRNGKeyArray:
     return jax.random.split(key)
 
 
+class Attempt(NamedTuple):
+    """One route's turn. Arrays have the axes (replication, functional)."""
+
+    sampler: AbstractSampler
+    taken: np.ndarray
+    """Who took it."""
+    results: dict[str, np.ndarray]
+    """All of them as they now stand. The next attempt overwrites them."""
+
+
 class Router:
     """Runs a task. Creating it runs the pilot, and compiles the routes that it expects."""
 
-    def __init__(self, task: Task, seed: int, replications: int, device: Device) -> None:
-        self.task = task
-        self._key, pilot_key = _keys(seed, task.n)
+    def __init__(
+        self, task: Task, seed: int, replications: int, device: Device, keep_draws: bool = False
+    ) -> None:
+        self.task, self._device, self._replications = task, device, replications
+        self.key, pilot_key = _keys(seed, task.n)
         (route, *later), failures = Pilot(task, pilot_key, device, replications).ladder()
-        self._kernels = [first := Kernel(task.cell, route, device, replications)]
+        cell = dataclasses.replace(task.cell, keeps_draws=keep_draws)
+        self._kernels = [first := Kernel(cell, route, device, replications)]
         is_chain = isinstance(route, AbstractChain)
-        most = int(_RETRY_SHARE * first.batch_size) if is_chain else replications
-        self._kernels += [Kernel(task.cell, route, device, most) for route in later]
+        most = int(_RETRY_SHARE * first.batch_size * device.count) if is_chain else replications
+        self._kernels += [Kernel(cell, route, device, most) for route in later]
 
         # A functional skips an optional route that fails it in most of the pilot.
         self._first = (failures.mean(axis=0) > 0.5).astype(int)
@@ -50,21 +68,34 @@ class Router:
         self.nanoseconds = 0.0
         for share, kernel in zip(shares, self._kernels, strict=False):
             if share > 0:
-                kernel.compiled(self._key)
+                kernel.compiled(self.key)
                 self.nanoseconds += share * kernel.cost.nanoseconds / device.speed_up()
-        self.chunk_size = self._chunk_size(replications)
 
-    def _chunk_size(self, replications: int) -> int:
+    def _chunk_size(self) -> int:
         """Whole batches worth about half a second, by a cost model: the clock would not repeat."""
-        batch = self._kernels[self._first.min()].batch_size
+        devices, replications = self._device.count, self._replications
+        batch = devices * self._kernels[self._first.min()].batch_size
         wanted = max(_CHUNK_NANOSECONDS / self.nanoseconds, replications / _MOST_CHUNKS)
-        wanted = max(wanted, _LEAST_BATCHES_PER_CHUNK * batch)
-        wanted = min(wanted, replications / _LEAST_CHUNKS, _MOST_REPLICATIONS_PER_CHUNK)
+        wanted = min(
+            max(wanted, _LEAST_BATCHES_PER_CHUNK * batch),
+            replications / (_LEAST_CHUNKS_PER_WORKER * self._device.workers(1)),
+            devices * _MOST_REPLICATIONS_PER_CHUNK,
+            _MOST_CHUNK_NANOSECONDS / self.nanoseconds,
+        )
         return batch * math.ceil(wanted / batch)
 
-    def __call__(self, indices: range) -> dict[str, np.ndarray]:
-        """Results with the axes (replication, functional), each from the route that it ended on."""
+    def chunks(self, gaps: list[range]) -> Iterator[tuple[range, "Router"]]:
+        """Each is cut when it is asked for, so that chunks shrink with the batches."""
+        for gap in gaps:
+            while gap:
+                chunk = gap[: self._chunk_size()]
+                yield chunk, self
+                gap = gap[len(chunk) :]
+
+    def attempts(self, indices: range) -> Iterator[Attempt]:
+        """One for each route that any of these replications takes."""
         shape = (len(indices), self._first.size)
+        names = np.array([kernel.sampler.name for kernel in self._kernels], object)
         ended_on = np.zeros(shape, int)
         pending = np.ones(shape, bool)
         results: dict[str, np.ndarray] = {}
@@ -73,7 +104,7 @@ class Router:
             retried = wanted.any(axis=1)
             if not retried.any():
                 continue
-            latest = kernel(self._key, indices.start + np.flatnonzero(retried))
+            latest = kernel(self.key, indices.start + np.flatnonzero(retried))
             for name in results:
                 results[name][wanted] = np.nan
             for name, values in latest.items():
@@ -81,11 +112,14 @@ class Router:
                 column[wanted] = values[wanted[retried]]
             ended_on[wanted] = rank
             pending = results["failed"] != 0
+            routes = {
+                "failed": pending,
+                "sampler": names[ended_on],
+                "first_sampler": np.broadcast_to(names[self._first], shape),
+                "attempts": ended_on - self._first + 1,
+            }
+            yield Attempt(kernel.sampler, wanted, results | routes)
 
-        names = np.array([kernel.sampler.name for kernel in self._kernels], object)
-        return results | {
-            "failed": pending,
-            "sampler": names[ended_on],
-            "first_sampler": np.broadcast_to(names[self._first], shape),
-            "attempts": ended_on - self._first + 1,
-        }
+    def __call__(self, indices: range) -> dict[str, np.ndarray]:
+        """Each result from the route that it ended on."""
+        return collections.deque(self.attempts(indices), maxlen=1)[0].results

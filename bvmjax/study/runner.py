@@ -1,30 +1,35 @@
-"""Running a study into a folder."""
+"""Running a study, or a shard of it, into a folder."""
 
-import contextlib
 import importlib.metadata
 import os
 import platform
-import time
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
-from rich import progress as bars
 
-from bvmjax.study import layout, mappings
-from bvmjax.study.device import Device, numerical_settings
-from bvmjax.study.forecast import forecast
-from bvmjax.study.parallel import in_parallel, progress_bar
-from bvmjax.study.parts import Parts
-from bvmjax.study.plan import Task, plan
+from bvmjax.study import extension, layout
+from bvmjax.study.device import Device
+from bvmjax.study.options import Options
+from bvmjax.study.parallel import progress_bar, say
+from bvmjax.study.plan import plan
 from bvmjax.study.results import Results
-from bvmjax.study.routing import Router
-from bvmjax.study.spec import Study, StudySource, load_study, located_in
-from bvmjax.study.store import Store, check_folder, open_store
+from bvmjax.study.scheduler import Scheduler
+from bvmjax.study.spec import Study, StudySource, located_in, overridden
+from bvmjax.study.store import open_store
 from bvmjax.study.summary import as_csv
 
 _RECORDED_LIBRARIES = ("bvmjax", "jax", "jaxlib", "blackjax", "equinox", "numpy", "pyarrow")
+
+
+class Outcome(NamedTuple):
+    """Of one run."""
+
+    results: Results
+    summary: pd.DataFrame | None
+    """That of the study, if it is complete."""
+    finished: bool
+    """Whether this run did all of its own share."""
 
 
 def run(
@@ -32,14 +37,21 @@ def run(
     out: str | os.PathLike[str],
     *,
     replications: float | None = None,
+    target_se: float | None = None,
+    time_limit: float | str | None = None,
+    shard: str | tuple[int, int] | None = None,
+    device: str = "auto",
     progress: bool = True,
 ) -> Results:
     """Run a study, given as a TOML file or a dictionary, and store it in the folder `out`.
 
-    What the folder already holds of the same study is kept. `replications` overrides the
-    study's number. A mistake raises `StudyError` before anything is written.
+    What the folder already holds is kept. `replications` and `target_se` override the study's.
+    After `time_limit` seconds no chunk begins. The `shard` (I, N) does the I-th of N parts.
+    A mistake raises `StudyError` before anything is written.
     """
-    return run_and_summarise(study, Path(out), replications, progress)[0]
+    options = Options.of(shard, device, time_limit)
+    checked = overridden(study, replications=replications, target_se=target_se)
+    return execute(checked, study, Path(out), options, progress, announce=progress).results
 
 
 def calibrate(
@@ -48,110 +60,48 @@ def calibrate(
     *,
     replications: float | None = None,
     progress: bool = True,
+    **how: Any,
 ) -> pd.DataFrame:
     """`run` with each truth drawn from the method's prior, and the tests of calibration."""
-    results, _ = run_and_summarise(study, Path(out), replications, progress, calibrate=True)
-    return results.calibration()
+    keys = {"replications": replications, "target_se": how.pop("target_se", None)}
+    checked = overridden(study, calibrate=True, **keys)
+    outcome = execute(checked, study, Path(out), Options.of(**how), progress, announce=progress)
+    return outcome.results.calibration()
 
 
-def run_and_summarise(
+def execute(
+    study: Study,
     source: StudySource,
     folder: Path,
-    replications: float | None,
+    options: Options,
     progress: bool,
-    calibrate: bool = False,
-) -> tuple[Results, pd.DataFrame]:
-    """`run`, with the summary that it stored, so that printing it need not read the rows again."""
-    study = load_study(source)
-    if replications is not None:
-        study = load_study(study.model_dump() | {"replications": replications})
-    if calibrate:
-        study = study.model_copy(update={"calibrate": True})
-    check_folder(folder, study)
+    announce: bool = True,
+) -> Outcome:
+    """`run` for a checked study. Its `source` is named in errors."""
+    generations = extension.generations(extension.check_folder(folder, study), study)
+    device = Device.chosen(options.device)
+    with located_in(source), device.in_use():
+        tasks, resolved, parts, _ = plan(study, device, generations)
 
-    device = Device.default()
-    with located_in(source), numerical_settings():
-        tasks, resolved, parts, _ = plan(study, device)
-
-    with open_store(folder, study, _environment(device), resolved) as store:
-        pending = [t for t in tasks if store.missing(t.method, t.n) or _lacks_forecast(t, store)]
-        waves = list(mappings.waves(pending, lambda task: task.mappings))
+    with open_store(folder, study, options.shard, _environment(device), resolved) as store:
+        if announce:
+            shard = f", shard {options.shard}" if options.shard.total > 1 else ""
+            say(f"Device: {device}{shard}")
         with progress_bar(progress) as bar:
-            for number, wave in enumerate(waves, start=1):
-                mappings.release_if_crowded()
-                part = f", part {number} of {len(waves)}" if len(waves) > 1 else ""
-                _complete(study, parts, wave, device, store, bar, part)
-        results = Results(folder)
-        summary = results.summary()
+            finished = Scheduler(study, parts, device, store, options, bar).complete(tasks)
+        if not (finished and store.is_complete()):
+            return Outcome(Results(folder), None, finished)
+        results, tables = Results(folder), {}
         if len(size_posterior := results.size_posterior()):
-            store.write_table(layout.SIZES, as_csv(size_posterior))
-        store.write_table(layout.SUMMARY, as_csv(summary))
-    return results, summary
-
-
-def _lacks_forecast(task: Task, store: Store) -> bool:
-    return task.cell.examiner is not None and not store.has_forecast(task.method, task.n)
-
-
-def _complete(
-    study: Study,
-    parts: Parts,
-    tasks: list[Task],
-    device: Device,
-    store: Store,
-    bar: bars.Progress,
-    part: str,
-) -> None:
-    """Compute and store every replication that these tasks lack."""
-    workers = device.workers(max(task.bytes for task in tasks))
-
-    routers: list[Router] = []
-
-    def prepare(task: Task) -> None:
-        routers.append(Router(task, study.seed, study.replications, device))
-
-    def foresee(task: Task) -> None:
-        store.add_forecast(task.method, task.n, forecast(task, parts))
-
-    def compute(router: Router, indices: range) -> float:
-        task = router.task
-        store.write_chunk(task.method, task.n, task.cell.prior.sizes, indices, router(indices))
-        return len(indices) * router.nanoseconds
-
-    with _timed(store, "compile_seconds"):
-        jobs = [(prepare, task) for task in tasks if store.missing(task.method, task.n)]
-        jobs += [(foresee, task) for task in tasks if _lacks_forecast(task, store)]
-        prepared = in_parallel(lambda job: job[0](job[1]), jobs, workers)
-        list(bar.track(prepared, len(jobs), description=f"Compiling{part}"))
-
-    chunks = [
-        (router, gap[start : start + router.chunk_size])
-        for router in sorted(routers, key=lambda router: router.task.n)
-        for gap in store.missing(router.task.method, router.task.n)
-        for start in range(0, len(gap), router.chunk_size)
-    ]
-    # The bar counts estimated work, so the time left holds across cheap and costly cells.
-    work = sum(len(indices) * router.nanoseconds for router, indices in chunks)
-    line = bar.add_task(f"Running on {device.name}{part}", total=work)
-    with _timed(store, "run_seconds"):
-        for done in in_parallel(lambda chunk: compute(*chunk), chunks, workers):
-            bar.advance(line, done)
-    bar.update(line, completed=work)
-
-
-@contextlib.contextmanager
-def _timed(store: Store, name: str) -> Iterator[None]:
-    start = time.perf_counter()
-    try:
-        yield
-    finally:
-        store.record(**{name: time.perf_counter() - start})
+            tables[layout.SIZES] = as_csv(size_posterior)
+        store.publish_tables(tables | {layout.SUMMARY: as_csv(summary := results.summary())})
+    return Outcome(results, summary, finished)
 
 
 def _environment(device: Device) -> dict[str, Any]:
     versions = {name: importlib.metadata.version(name) for name in _RECORDED_LIBRARIES}
     return {
         "versions": versions | {"python": platform.python_version()},
-        "device": {"platform": device.platform, "name": device.name},
+        "device": {"platform": device.platform, "name": device.name, "count": device.count},
         "precision": "float64",
     }

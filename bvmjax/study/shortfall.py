@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from bvmjax import normal_theory
+from bvmjax.study.measures import Tally
 
 PREDICTED = [f"predicted_{name}" for name in ("coverage", "bias", "posterior_sd", "empirical_sd")]
 CAUSES = ["shortfall_bias", "shortfall_spread", "shortfall_non_normality", "shortfall_sampler"]
@@ -57,34 +58,40 @@ def _noisy_ends(bias: float, ratio: float, level: float, interval: str, draws: f
     return lost
 
 
+def gather(
+    tally: Tally, failed: np.ndarray, errors: np.ndarray, sds: np.ndarray, ess: np.ndarray
+) -> None:
+    """Add what `split` needs of a block of posteriors. `ess` is NaN without draws."""
+    sound, drawn = ~failed, ~np.isnan(ess)
+    tally.add(sound_error=errors[sound], sound_sd=sds[sound])
+    tally.add_hits(sound_drawn=drawn[sound])
+    tally.keep(sound_ess=ess[sound & drawn])
+
+
 @np.errstate(invalid="ignore", divide="ignore", over="ignore")
 def split(
-    covered: np.ndarray,
-    failed: np.ndarray,
-    errors: np.ndarray,
-    sds: np.ndarray,
-    ess: np.ndarray,
-    level: float,
-    interval: str,
+    tally: Tally, coverage: float, sound_hits: int, level: float, interval: str
 ) -> dict[str, float]:
-    """Four parts that add up to the level less the coverage. `ess` is NaN without draws."""
-    sound = ~failed
-    if sound.sum() < 2 or not (scale := errors[sound].std(ddof=1)) > 0:
+    """Four parts that add up to the level less the coverage.
+
+    Of the replications that did not fail, `sound_hits` cover.
+    """
+    if not (scale := tally.spread("sound_error")) > 0:
         return dict.fromkeys(CAUSES, math.nan)
-    bias, ratio = errors[sound].mean() / scale, sds[sound].mean() / scale
+    bias, ratio = tally.average("sound_error") / scale, tally.average("sound_sd") / scale
+    sound = tally.count("sound_error")
     biased, misspread, both = normal_theory.coverage(
         special, np.array([bias, 0, bias]), np.array([1, ratio, ratio]), 1.0, level, interval
     )
-    drawn = ess[sound & ~np.isnan(ess)]
     noise = 0.0
-    if drawn.size:
-        draws = np.median(drawn)
-        noise = drawn.size / sound.sum() * _noisy_ends(bias, ratio, level, interval, draws)
+    if drawn := tally.hits("sound_drawn"):
+        draws = tally.median("draws", "sound_ess")["draws"]
+        noise = drawn / sound * _noisy_ends(bias, ratio, level, interval, draws)
     # Bias and spread interact, so each gets the mean of its effects with and without the other.
     parts = (
         (level - biased + misspread - both) / 2,
         (level - misspread + biased - both) / 2,
-        both - noise - covered[sound].mean(),
-        noise + covered[sound].mean() - covered.mean(),
+        both - noise - sound_hits / sound,
+        noise + sound_hits / sound - coverage,
     )
     return dict(zip(CAUSES, parts, strict=True))

@@ -1,6 +1,7 @@
 """The description of a study, and the checks that need no computation."""
 
 import contextlib
+import itertools
 import math
 import os
 import tomllib
@@ -11,6 +12,7 @@ from typing import Annotated, Any, Self
 from pydantic import Field, StrictBool, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
+from bvmjax import ranges
 from bvmjax.study.errors import StudyError, located
 from bvmjax.study.fields import Levels, Name, Real, SampleSizes, Table, Whole, one_of
 from bvmjax.study.kinds import (
@@ -87,6 +89,14 @@ class Method(Table):
         for key in parameters.keys() & {"size", "grid"}:
             with located(key):
                 parameters[key] = parameters[key].at(n)
+        if parameters.get("size", 0) > ranges.COEFFICIENTS:
+            raise ValueError(
+                f"size: is {parameters['size']:,} at n = {n}, and the limit is 1e9 coefficients"
+                " or bins; lower n or the size"
+            )
+        largest = ranges.BROWNIAN_GRID if self.prior.kind == "brownian" else ranges.GRID
+        if not 2 <= parameters.get("grid", 2) <= largest:
+            raise ValueError(f"grid must be between 2 and {largest}, but is {parameters['grid']}")
         if {"concentration", "size"} <= parameters.keys():
             parameters["concentration"] = parameters["concentration"].at(parameters["size"])
         return parameters
@@ -106,6 +116,7 @@ class Study(Table):
 
     seed: Annotated[Whole, Field(ge=0, lt=2**63)]
     replications: Annotated[Whole, Field(ge=1, le=MAX_REPLICATIONS)]
+    target_se: Annotated[Real, Field(ge=1e-5, le=0.5)] | None = None
     n: SampleSizes
     levels: Levels = (0.95,)
     draws: Annotated[Whole, Field(ge=2, le=10**9)] = 1000
@@ -119,6 +130,7 @@ class Study(Table):
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         self._check_fit("truth", "truth", self.truth)
+        self._check_largest_n()
         for name, functional in self.functionals.items():
             self._check_fit(f"functionals.{name}", "functional", functional)
         for name, method in self.methods.items():
@@ -141,6 +153,24 @@ class Study(Table):
             for level in self.levels:
                 self.check_draws(name, level, method.interval)
         return self
+
+    def _check_largest_n(self) -> None:
+        if self.truth.kind == "python":
+            return
+        if self.model.kind == "autoregression" and max(self.n) > ranges.TRANSITIONS:
+            raise ValueError("n: every transition is simulated, so n must be at most 1e9")
+        if self.model.kind in SEMIPARAMETRIC and max(self.n) > ranges.OBSERVATIONS:
+            raise ValueError("n: single observations are simulated, so n must be at most 1e8")
+
+    @property
+    def as_json(self) -> dict[str, Any]:
+        """As a manifest holds it."""
+        return self.model_dump(mode="json")
+
+    @property
+    def cells(self) -> list[tuple[str, int]]:
+        """Each method with each n."""
+        return list(itertools.product(self.methods, self.n))
 
     @property
     def entries(self) -> list[Kind]:
@@ -233,3 +263,9 @@ def load_study(source: StudySource) -> Study:
             if isinstance(value, Reference):
                 value.folder = Path(source).absolute().parent
     return study
+
+
+def overridden(source: StudySource, **keys: Any) -> Study:
+    """`load_study`, with other values for those of the keys that are not None."""
+    study, given = load_study(source), {k: value for k, value in keys.items() if value is not None}
+    return load_study(study.model_dump() | given) if given else study

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from scipy import special
 
 from bvmjax import normal_theory
-from bvmjax.study import measures, shortfall
+from bvmjax.study import shortfall
 from bvmjax.study.layout import THEORY_COLUMNS, end_columns
+from bvmjax.study.measures import Tally
 
 COLUMNS = [
     *("method", "functional", "n", "level", "sampler", "replications", "failed"),
@@ -31,6 +32,7 @@ COLUMNS = [
         )
         for suffix in ("", "_se")
     ),
+    "missing",
 ]
 SIZE_COLUMNS = ["method", "n", "size", "probability", "probability_se"]
 # The columns of the rows that a summary reads, besides the ends of the intervals.
@@ -49,110 +51,140 @@ def _columns(rows: pa.Table, *names: str) -> list[np.ndarray]:
     return [rows[name].to_numpy() for name in names]
 
 
-@np.errstate(invalid="ignore", over="ignore")
-def posterior_measures(rows: pa.Table) -> dict[str, Any]:
-    """The columns that do not depend on the interval."""
-    sampler = rows["first_sampler"][0].as_py()
-    true_value, size = _columns(rows, "true_value", "size")
-    failed, attempts, mean, sd, ess = _columns(rows, "failed", "attempts", "mean", "sd", "ess_tail")
-    errors = mean - true_value
-    return {
-        "sampler": sampler,
-        "replications": len(rows),
-        "failed": int(failed.sum()),
-        "retried": int((attempts > 1).sum()),
-        # Truths that are drawn from the prior differ. Equal ones keep their bits.
-        "true_value": true_value[0] + np.mean(true_value - true_value[0]),
-        **measures.mean("size", size),
-        **measures.mean("bias", errors),
-        **measures.mean("posterior_sd", sd),
-        **measures.standard_deviation("empirical_sd", errors),
-        **measures.median("ess_tail", ess[~np.isnan(ess) & (sampler != "analytic")]),
-    }
-
-
-@np.errstate(invalid="ignore", over="ignore", divide="ignore")
-def theory_measures(rows: pa.Table | None, forecast: dict[str, Any]) -> dict[str, Any]:
-    """The distances from the limit and from the truth, over the examined replications."""
-    variance = {"efficient_variance": np.float64(forecast.get("efficient_variance"))}
-    if rows is None:
-        return variance
-    examined = ~np.isnan(_columns(rows, "efficient_estimate", "squared_error")).all(axis=0)
-    if not examined.any():
-        return variance
-    _, kolmogorov, lipschitz, squares, tail, bulk = (
-        column[examined] for column in _columns(rows, *THEORY_INPUTS)
-    )
-    # A route that does not draw has no noise.
-    draws = np.nan_to_num(np.where(np.isnan(bulk), tail, bulk), nan=np.inf).clip(min=1)
-    square = measures.mean("square", squares)
-    contraction = math.sqrt(square["square"])
-    return variance | {
-        **measures.mean("bvm_distance", kolmogorov),
-        **measures.mean("lipschitz_distance", lipschitz),
-        "bvm_floor": normal_theory.kolmogorov_floor(draws).mean(),
-        "lipschitz_floor": np.float64(forecast.get("lipschitz_floor")) * np.mean(draws**-0.5),
-        "contraction": contraction,
-        "contraction_se": square["square_se"] / (2 * np.float64(contraction)),
-    }
-
-
-def specification_measures(rows: pa.Table) -> dict[str, float]:
-    """The Bayes factors of an augmented method."""
-    (logs,) = _columns(rows, "log_bayes_factor")
-    strong = logs < -math.log(_STRONG_EVIDENCE)
-    return measures.mean("log_bayes_factor", logs) | measures.proportion("misspecified", strong)
-
-
-@np.errstate(invalid="ignore", over="ignore", divide="ignore")
-def estimator_measures(rows: pa.Table, level: float, interval: str) -> dict[str, float]:
-    """The frequentist estimator with its normal interval, and the posterior beside it."""
-    if rows["estimate"].null_count == len(rows):
-        return {}
-    estimate, error, mean, sd, true_value = _columns(
-        rows, "estimate", "estimate_se", "mean", "sd", "true_value"
-    )
-    if np.isnan(estimate).all():
-        return {}
-    below = special.ndtr((true_value - estimate) / error)
-    return {
-        **measures.mean("estimator_distance", np.abs(mean - estimate)),
-        **measures.mean("sd_ratio", sd / error),
-        **measures.mean("estimator_bias", estimate - true_value),
-        **measures.proportion("estimator_coverage", _holds(below, level, interval)),
-    }
-
-
 def _holds(below: np.ndarray, level: float, interval: str) -> np.ndarray:
     """Whether a law's interval holds a point that has this probability below it."""
     least, above = normal_theory.tail_masses(level, interval)
     return (least <= below) & (below <= 1 - above)
 
 
-def _coverage(rows: pa.Table, covered: np.ndarray, level: float, interval: str) -> dict[str, float]:
-    failed, mean, true_value, sd, ess = _columns(
-        rows, "failed", "mean", "true_value", "sd", "ess_tail"
-    )
-    causes = shortfall.split(covered, failed, mean - true_value, sd, ess, level, interval)
-    return measures.proportion("coverage", covered) | causes
-
-
-@np.errstate(invalid="ignore", over="ignore")
-def stored_interval_measures(rows: pa.Table, level: float, interval: str) -> dict[str, float]:
-    """Coverage and length from the stored ends. An interval that is not finite does not cover."""
+def covers(rows: pa.Table, level: float, interval: str) -> np.ndarray:
+    """Whether each stored interval holds the truth. One that is not finite does not."""
     true_value, lower, upper = _columns(rows, "true_value", *end_columns((level,)))
     finite = (np.isfinite(lower) | (interval == "upper")) & (
         np.isfinite(upper) | (interval == "lower")
     )
-    covered = finite & (lower <= true_value) & (true_value <= upper)
-    return _coverage(rows, covered, level, interval) | measures.mean("length", upper - lower)
+    return finite & (lower <= true_value) & (true_value <= upper)
 
 
-def implied_interval_measures(rows: pa.Table, level: float, interval: str) -> dict[str, float]:
-    """Coverage at any level, from the posterior probability below the true value."""
-    mean, below = _columns(rows, "mean", "probability_below")
-    covered = np.isfinite(mean) & _holds(below, level, interval)
-    return _coverage(rows, covered, level, interval) | {"length": math.nan, "length_se": math.nan}
+class Summary:
+    """It takes the rows in blocks. `stored` tells for each level whether they hold its ends."""
+
+    def __init__(self, interval: str, stored: dict[float, bool], augmented: bool) -> None:
+        self._interval, self._stored, self._augmented = interval, stored, augmented
+        self._tally, self._by_level = Tally(), {level: Tally() for level in stored}
+        self._sampler, self._estimated = "", False
+
+    @np.errstate(invalid="ignore", over="ignore", divide="ignore")
+    def add(self, rows: pa.Table) -> None:
+        """A block with the `INPUTS` and the stored ends."""
+        tally, self._sampler = self._tally, self._sampler or rows["first_sampler"][0].as_py()
+        true_value, size, attempts = _columns(rows, "true_value", "size", "attempts")
+        failed, mean, sd, ess = _columns(rows, "failed", "mean", "sd", "ess_tail")
+        errors = mean - true_value
+        tally.add(size=size, bias=errors, posterior_sd=sd)
+        # Truths that are drawn from the prior differ. Equal ones keep their bits.
+        if not tally.count("failed"):
+            self._first_truth = true_value[0]
+        tally.add(truth=true_value - self._first_truth)
+        tally.add_hits(failed=failed, retried=attempts > 1)
+        tally.keep(failed_ess=ess[failed & ~np.isnan(ess)])
+        shortfall.gather(tally, failed, errors, sd, ess)
+        if self._augmented:
+            (logs,) = _columns(rows, "log_bayes_factor")
+            tally.add(log_bayes_factor=logs)
+            tally.add_hits(misspecified=logs < -math.log(_STRONG_EVIDENCE))
+        for level, own in self._by_level.items():
+            if self._stored[level]:
+                covered = covers(rows, level, self._interval)
+                lower, upper = _columns(rows, *end_columns((level,)))
+                own.add(length=upper - lower)
+            else:
+                (below,) = _columns(rows, "probability_below")
+                covered = np.isfinite(mean) & _holds(below, level, self._interval)
+            own.add_hits(coverage=covered, sound=covered[~failed])
+        if rows["estimate"].null_count < len(rows):
+            self._add_estimator(rows, mean, sd, true_value)
+
+    def _add_estimator(
+        self, rows: pa.Table, mean: np.ndarray, sd: np.ndarray, true_value: np.ndarray
+    ) -> None:
+        """The frequentist estimator with its normal interval, and the posterior beside it."""
+        estimate, error = _columns(rows, "estimate", "estimate_se")
+        self._estimated |= not np.isnan(estimate).all()
+        self._tally.add(
+            estimator_distance=np.abs(mean - estimate),
+            sd_ratio=sd / error,
+            estimator_bias=estimate - true_value,
+        )
+        below = special.ndtr((true_value - estimate) / error)
+        for level, own in self._by_level.items():
+            own.add_hits(estimator_coverage=_holds(below, level, self._interval))
+
+    def examine(self, rows: pa.Table) -> None:
+        """A block with the `THEORY_INPUTS`."""
+        examined = ~np.isnan(_columns(rows, "efficient_estimate", "squared_error")).all(axis=0)
+        _, kolmogorov, lipschitz, squares, tail, bulk = (
+            column[examined] for column in _columns(rows, *THEORY_INPUTS)
+        )
+        # A route that does not draw has no noise.
+        draws = np.nan_to_num(np.where(np.isnan(bulk), tail, bulk), nan=np.inf).clip(min=1)
+        self._tally.add(
+            bvm_distance=kolmogorov,
+            lipschitz_distance=lipschitz,
+            square=squares,
+            bvm_floor=normal_theory.kolmogorov_floor(draws),
+            noise=draws**-0.5,
+        )
+
+    def _posterior(self) -> dict[str, Any]:
+        tally, drawn = self._tally, ["sound_ess", "failed_ess"] * (self._sampler != "analytic")
+        record = {
+            "sampler": self._sampler,
+            "failed": tally.hits("failed"),
+            "retried": tally.hits("retried"),
+            "true_value": self._first_truth + tally.average("truth"),
+            **tally.mean("size"),
+            **tally.mean("bias"),
+            **tally.mean("posterior_sd"),
+            **tally.standard_deviation("empirical_sd", "bias"),
+            **tally.median("ess_tail", *drawn),
+        }
+        if self._augmented:
+            record |= tally.mean("log_bayes_factor") | tally.proportion("misspecified")
+        for name in ("estimator_distance", "sd_ratio", "estimator_bias") * self._estimated:
+            record |= tally.mean(name)
+        return record
+
+    @np.errstate(invalid="ignore", over="ignore", divide="ignore")
+    def _theory(self, forecast: dict[str, Any]) -> dict[str, Any]:
+        """The distances from the limit and from the truth, over the examined replications."""
+        tally, square = self._tally, self._tally.mean("square")
+        contraction = math.sqrt(square["square"])
+        return {
+            "efficient_variance": np.float64(forecast.get("efficient_variance")),
+            **tally.mean("bvm_distance"),
+            **tally.mean("lipschitz_distance"),
+            "bvm_floor": tally.average("bvm_floor"),
+            "lipschitz_floor": np.float64(forecast.get("lipschitz_floor")) * tally.average("noise"),
+            "contraction": contraction,
+            "contraction_se": square["square_se"] / (2 * np.float64(contraction)),
+        }
+
+    def records(self, forecast: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """One for each level."""
+        tally, interval = self._tally, self._interval
+        count = tally.count("failed")
+        shared = {"interval": interval, "replications": count} | self._theory(forecast)
+        shared |= self._posterior() if count else {"failed": 0, "retried": 0}
+        for level, own in self._by_level.items():
+            record: dict[str, Any] = shared | {"level": level}
+            record |= shortfall.predicted(forecast, level, interval)
+            if count:
+                record |= own.proportion("coverage") | own.mean("length")
+                record |= shortfall.split(
+                    tally, record["coverage"], own.hits("sound"), level, interval
+                )
+            yield record | (own.proportion("estimator_coverage") if self._estimated else {})
 
 
 def size_posterior(chunks: Iterable[pa.Table], functionals: int) -> Iterator[dict[str, Any]]:

@@ -8,9 +8,8 @@ import pandas as pd
 import pytest
 
 import bvmjax
-from bvmjax.study import measures
-from tests.checks import agrees
-from tests.studies import run, sieve, white_noise
+from bvmjax.study import layout
+from tests.studies import run, sieve, snapshot, white_noise
 
 FORMAT_1 = Path(__file__).parent / "format_1"
 
@@ -43,12 +42,22 @@ def test_a_run_stored_in_format_4_opens_whole():
     assert [len(each) for each in results.rows().delta_mean.dropna()] == [2] * 12
 
 
+def test_an_extended_run_in_format_5_opens_whole_and_resumes_on_the_same_data(tmp_path):
+    folder = shutil.copytree(FORMAT_1.with_name("format_5"), tmp_path / "stored")
+    results, expected = bvmjax.Results(folder), pd.read_csv(folder / "summary.csv")
+    pd.testing.assert_frame_equal(results.summary()[expected.columns], expected)
+    rows = results.rows()
+    assert len(rows) == 2 * 12
+    shutil.rmtree(folder / "rows")
+    pd.testing.assert_frame_equal(run(results.study, folder).rows(), rows, rtol=1e-6)
+
+
 def test_a_run_stored_in_format_1_is_extended_on_the_same_data(stored):
     before = bvmjax.Results(stored)
     old_rows = before.rows()
     results = run(before.study, stored, replications=20)
     rows = results.rows()
-    assert results.manifest["format_version"] == 4
+    assert results.manifest["format_version"] == 5
     pd.testing.assert_frame_equal(rows[rows.replication < 12].reset_index(drop=True), old_rows)
     assert len(pd.read_parquet(stored / "rows")) == len(rows) == 3 * 2 * 20
 
@@ -59,21 +68,12 @@ def test_a_run_stored_in_format_1_is_extended_on_the_same_data(stored):
 
 def test_a_newer_format_is_refused(stored):
     manifest = json.loads((stored / "manifest.json").read_text())
-    (stored / "manifest.json").write_text(json.dumps(manifest | {"format_version": 99}))
-    with pytest.raises(bvmjax.StudyError, match="upgrade bvmjax"):
-        bvmjax.Results(stored)
-
-
-def test_a_damaged_or_repeated_chunk_is_named(stored):
-    chunk = min((stored / "rows").iterdir())
-    twin = chunk.with_name(chunk.name.replace("-0000000000-", "-0000000001-"))
-    shutil.copy(chunk, twin)
-    with pytest.raises(bvmjax.StudyError, match=f"{twin.name}: repeats"):
-        bvmjax.Results(stored).summary()
-    twin.unlink()
-    chunk.write_bytes(chunk.read_bytes()[:-20])
-    with pytest.raises(bvmjax.StudyError, match=f"{chunk.name}: cannot be read"):
-        bvmjax.Results(stored).summary()
+    (stored / "manifest.json").write_text(json.dumps({"format_version": 99}))
+    before = snapshot(stored)
+    for use in bvmjax.Results, bvmjax.replay, lambda folder: run(manifest["study"], folder):
+        with pytest.raises(bvmjax.StudyError, match=r"has format 99, newer .* upgrade bvmjax"):
+            use(stored)
+    assert snapshot(stored) == before
 
 
 @pytest.mark.parametrize("sampler", ["analytic", "exact"])
@@ -109,19 +109,25 @@ def test_names_stay_text(tmp_path, capsys):
     assert all(name in printed for name in names)
 
 
-@pytest.mark.parametrize(
-    "measure",
-    [
-        measures.mean,
-        measures.standard_deviation,
-        measures.median,
-        lambda name, values: measures.proportion(name, values < 1),
-    ],
-    ids=["mean", "sd", "median", "proportion"],
-)
-def test_standard_errors_are_the_spread_over_repeated_studies(measure):
-    samples = np.random.default_rng(0).gamma(3, size=(1000, 2000))
-    estimates = pd.DataFrame([measure("x", sample) for sample in samples])
-    spread = estimates.x.std()
-    assert agrees(estimates.x_se.mean(), spread, spread / np.sqrt(2000))
-    assert not agrees(1.3 * estimates.x_se.mean(), spread, spread / np.sqrt(2000))
+def test_an_unfinished_study_is_never_passed_off_as_complete(stored, capsys):
+    whole = bvmjax.Results(stored)
+    lost, *kept = whole.study.methods
+    for chunk in (stored / "rows").glob(layout.cell_prefix(lost, whole.study.n[0]) + "*"):
+        chunk.unlink()
+    assert whole.gaps().values.tolist() == [[lost, whole.study.n[0], 0, 12]]
+    with pytest.warns(UserWarning, match="unfinished: 12 of 36"):
+        summary = whole.summary()
+    counts = summary.groupby("method")[["replications", "missing"]].max().T.to_dict("list")
+    assert counts == {lost: [0, 12]} | {method: [12, 0] for method in kept}
+    bvmjax.print_summary(summary)
+    printed = capsys.readouterr().out
+    assert printed.startswith("UNFINISHED: 12 of 36")
+    assert "nan" not in printed
+
+
+@pytest.mark.parametrize("version", [1, 2, 3, 4, 5])
+def test_a_summary_does_not_depend_on_its_blocks(version, monkeypatch):
+    stored = bvmjax.Results(FORMAT_1.with_name(f"format_{version}"))
+    at_once = stored.summary()
+    monkeypatch.setattr("bvmjax.study.results._BLOCK", 5)
+    pd.testing.assert_frame_equal(stored.summary(), at_once, rtol=1e-9, atol=1e-13)

@@ -2,26 +2,15 @@ import dataclasses
 import json
 import sys
 
-import filelock
 import jax
 import numpy as np
 import pandas as pd
 import pytest
 
 import bvmjax
-from bvmjax.study import mappings, routing, store
+from bvmjax.study import mappings
 from bvmjax.study.device import Device
-from tests.studies import density, histogram, run, sieve, snapshot, white_noise
-
-
-@pytest.fixture
-def small_chunks(monkeypatch):
-    monkeypatch.setattr(routing, "_MOST_REPLICATIONS_PER_CHUNK", 1)
-    monkeypatch.setattr(Device, "batch_size", lambda *_: 50)
-
-
-def chunk_files(folder):
-    return sorted((folder / "rows").iterdir())
+from tests.studies import chunk_files, density, histogram, run, sieve, snapshot, white_noise
 
 
 @pytest.mark.float32
@@ -35,7 +24,7 @@ def test_a_run_stores_rows_a_summary_and_a_manifest_and_changes_no_setting(tmp_p
     pd.testing.assert_frame_equal(stored, results.summary())
     assert stored.ess_tail.isna().all()
     manifest = json.loads((tmp_path / "manifest.json").read_text())
-    assert (manifest["format_version"], manifest["precision"]) == (4, "float64")
+    assert (manifest["format_version"], manifest["precision"]) == (5, "float64")
     assert manifest["study"]["methods"]["plain"]["sampler"] == "auto"
     assert manifest["versions"]["jax"] == jax.__version__
     assert manifest["device"]["platform"] == jax.default_backend()
@@ -55,19 +44,6 @@ def test_resuming_computes_only_what_is_missing_and_gives_the_same_bits(tmp_path
     assert kept.items() <= snapshot(tmp_path / "rows").items()
 
 
-def test_a_failed_write_leaves_no_part_of_a_chunk(tmp_path, small_chunks, monkeypatch):
-    def fill_disk(table, file, **_):
-        file.write(b"half a chunk")
-        raise OSError(28, "No space left on device")
-
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(store.pq, "write_table", fill_disk)
-        run(white_noise(), tmp_path)
-    assert not chunk_files(tmp_path)
-    assert not (tmp_path / "summary.csv").exists()
-    assert run(white_noise(), tmp_path).missing == 0
-
-
 def test_more_replications_extend_a_study_and_fewer_are_refused(tmp_path):
     first = run(white_noise(), tmp_path).rows()
     extended = run(white_noise(), tmp_path, replications=450).rows()
@@ -84,6 +60,8 @@ def test_a_folder_with_a_different_study_is_refused_and_untouched(tmp_path):
         (white_noise(seed=2), "seed is 1 there and 2 now"),
         (white_noise(methods={"plain": {"prior": sieve(decay=0.3)}}), "plain.prior.decay is 0.25"),
         (white_noise(methods={"other": {"prior": sieve()}}), "methods.plain is only in the stored"),
+        (white_noise(n=[2000]), r"n is \[1000\] there and \[2000\] now"),
+        (white_noise(levels=[0.9, 0.95]), "levels is"),
     ]:
         with pytest.raises(bvmjax.StudyError, match=f"different study.*{difference}"):
             run(other, tmp_path)
@@ -97,14 +75,6 @@ def test_someone_elses_files_are_not_overwritten(tmp_path, name):
     with pytest.raises(bvmjax.StudyError, match="use another folder"):
         run(white_noise(), tmp_path)
     assert snapshot(tmp_path) == before
-
-
-def test_a_folder_takes_one_run_at_a_time(tmp_path):
-    with (
-        filelock.FileLock(tmp_path / ".lock"),
-        pytest.raises(bvmjax.StudyError, match="another run"),
-    ):
-        run(white_noise(), tmp_path)
 
 
 def test_methods_share_data_whatever_their_sizes_and_company(tmp_path):

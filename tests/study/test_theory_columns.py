@@ -12,6 +12,7 @@ from scipy import special, stats
 
 import bvmjax
 from bvmjax.study import layout, shortfall
+from bvmjax.study.measures import Tally
 from bvmjax.study.resolutions import extrapolate
 from tests.checks import agrees, follows, mean_agrees
 from tests.studies import density, histogram, poisson, riemann_liouville, run, sieve, white_noise
@@ -236,8 +237,8 @@ def test_a_shortfall_is_put_down_to_its_cause(cause, interval):
         below, above = (rng.beta(10 * p, 10 - 10 * p, count) if p else 0 for p in (below, above))
     covered = (errors + sd * special.ndtri(below) <= 0) & (errors >= sd * special.ndtri(above))
     covered &= ~failed
-    columns = np.full(count, sd), np.full(count, ess)
-    parts = shortfall.split(covered, failed, errors, *columns, level, interval)
+    shortfall.gather(tally := Tally(), failed, errors, np.full(count, sd), np.full(count, ess))
+    parts = shortfall.split(tally, covered.mean(), covered.sum(), level, interval)
     assert sum(parts.values()) == pytest.approx(level - covered.mean())
     if cause == "few draws":
         assert parts.pop("shortfall_sampler") > 0.015

@@ -35,7 +35,7 @@ class DensityEfficiency(AbstractLadderEfficiency):
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        self._estimators: dict[int, CountEstimator] = {}
+        self._estimators: dict[tuple[int, tuple[int, ...]], CountEstimator] = {}
 
     def _expand(self, cells: int) -> tuple[np.ndarray, np.ndarray]:
         """On these cells, the influence functions and last the centred log f0. Their variances."""
@@ -52,9 +52,9 @@ class DensityEfficiency(AbstractLadderEfficiency):
         functions, variances = self.expanded(masses.size)
         running = [running_sums(masses), running_sums(masses * functions[-1])]
         ruler = BinRuler(True, *on_device(running, variances[-1]))
-        if n not in self._estimators:
-            self._estimators[n] = self._estimator(n, experiment.sizes, experiment.probabilities)
-        return Limit(self._estimators[n], ruler, variances[:-1])
+        if (data := (n, experiment.sizes)) not in self._estimators:
+            self._estimators[data] = self._estimator(*data, experiment.probabilities)
+        return Limit(self._estimators[data], ruler, variances[:-1])
 
     def _estimator(self, n: int, sizes: tuple[int, ...], probabilities: Array) -> CountEstimator:
         """Cells are cut into pieces until what is left within them is as good as normal."""
