@@ -176,23 +176,31 @@ def compare(workload: Workload) -> dict[str, Any]:
     return {"workload": workload.name} | ours | figures
 
 
-def time_module(command: list[str]) -> tuple[float, float]:
-    """The seconds and peak megabytes of `python -m` with these arguments."""
-    with subprocess.Popen([sys.executable, "-m", *command], stdout=subprocess.DEVNULL) as process:
-        seconds, (_, status, usage) = timed(lambda: os.wait4(process.pid, 0))
+def time_module(command: list[str], cache: str | None = None) -> tuple[float, float]:
+    """The seconds and peak megabytes of `python -m` with these arguments.
+
+    It finds no compiled code from earlier runs, unless `cache` is a folder that they filled.
+    """
+    with tempfile.TemporaryDirectory() as empty:
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache or empty}
+        arguments = [sys.executable, "-m", *command]
+        with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, env=environment) as process:
+            seconds, (_, status, usage) = timed(lambda: os.wait4(process.pid, 0))
     if status != 0:
         raise RuntimeError(f"{' '.join(command)} failed")
     return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
-def time_command(name: str, replications: int, prefix: str = "") -> dict[str, Any]:
+def time_command(
+    name: str, replications: int, prefix: str = "", cache: str | None = None
+) -> dict[str, Any]:
     """The whole `bvmjax run` of a shipped study, from start-up to the printed table."""
     with tempfile.TemporaryDirectory() as folder:
         study = Path(folder) / "study.toml"
         study.write_text(prefix + (CONFIGS / f"{name}.toml").read_text())
         command = ["bvmjax", "run", str(study), "--out", folder, "--quiet"]
-        seconds, peak = time_module([*command, "--replications", str(replications)])
-    print(f"{name}, {replications:>9,} replications: {seconds:.1f} s, {peak:.0f} MB", flush=True)
+        seconds, peak = time_module([*command, "--replications", str(replications)], cache)
+    print(f"{name}, {replications:>10,} replications: {seconds:.1f} s, {peak:.0f} MB", flush=True)
     return {"study": name, "replications": replications, "seconds": seconds, "peak_megabytes": peak}
 
 
