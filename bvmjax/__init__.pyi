@@ -8,6 +8,7 @@ from . import samplers as samplers
 from . import theory as theory
 from . import truths as truths
 from .datatree import to_datatree as to_datatree
+from .report.document import write_report as write_report
 from .report.explanation import print_explanation as print_explanation
 from .report.table import print_calibration as print_calibration
 from .report.table import print_summary as print_summary

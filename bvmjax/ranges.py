@@ -7,3 +7,5 @@ COEFFICIENTS = 10**9
 """Or bins, in a prior of fixed size."""
 GRID = 2**12
 BROWNIAN_GRID = 2**18
+ONE_STEP_OBSERVATIONS = 10**6
+"""Where every draw weighs each of them."""

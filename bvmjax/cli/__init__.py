@@ -1,5 +1,7 @@
 """The command line. Heavy imports wait until a command needs them."""
 
+import importlib.resources
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -27,6 +29,22 @@ app.command("calibrate", help="Test a study's samplers on truths that are drawn 
 )
 
 Folder = Annotated[Path, typer.Argument(metavar="DIR", help="A folder of results.")]
+
+
+@app.command()
+def init(
+    study: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="The file to write.")] = Path(
+        "study.toml"
+    ),
+) -> None:
+    """Write a commented study file to start from."""
+    starter = (importlib.resources.files(__package__) / "starter.toml").read_bytes()
+    try:
+        with study.open("xb") as file:
+            file.write(starter)
+    except FileExistsError:
+        raise bvmjax.StudyError(f"{study}: exists already; name another file") from None
+    typer.echo(f"Wrote {study}. To run it: bvmjax run {shlex.quote(str(study))} --out results")
 
 
 @app.command()
@@ -63,6 +81,25 @@ def summary(
         else:
             target = None if level or interval else results.study.target_se
             bvmjax.print_summary(results.summary(level, interval), target)
+
+
+@app.command()
+def report(
+    folder: Folder,
+    out: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Usually the subfolder `report`.")
+    ] = None,
+    n: Annotated[
+        float | None,
+        typer.Option("--n", metavar="N", help="Of the single intervals; usually the largest."),
+    ] = None,
+    level: Annotated[float | None, typer.Option(help="Usually the study's first.")] = None,
+) -> None:
+    """Write one HTML page on stored results, with its figures and tables as files."""
+    results = bvmjax.Results(folder)  # A wrong folder is reported before Matplotlib loads.
+    with warnings_printed():
+        path = bvmjax.write_report(results, out, n=n, level=level)
+        typer.echo(f"Wrote {path}, with `figures` and `tables` beside it.")
 
 
 @app.command()

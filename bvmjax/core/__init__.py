@@ -3,6 +3,7 @@
 from bvmjax.core.forms import (
     AbstractIntegral,
     AbstractLinear,
+    AbstractRandomised,
     Function,
     Integral,
     Quadratic,
@@ -33,7 +34,13 @@ from bvmjax.core.parameters import (
     StepDensity,
 )
 from bvmjax.core.regression import AugmentedParameter, RegressionParameter
-from bvmjax.core.statistics import AbstractStatistic, Counts, GaussianCoordinates, Observations
+from bvmjax.core.statistics import (
+    AbstractStatistic,
+    Counts,
+    GaussianCoordinates,
+    Observations,
+    Tempered,
+)
 
 __all__ = [
     "AbstractConjugatePrior",
@@ -50,6 +57,7 @@ __all__ = [
     "AbstractParameter",
     "AbstractPosterior",
     "AbstractPrior",
+    "AbstractRandomised",
     "AbstractSequence",
     "AbstractStatistic",
     "AbstractTruth",
@@ -73,6 +81,7 @@ __all__ = [
     "Scalar",
     "StepDensity",
     "StepMap",
+    "Tempered",
     "WeightedSquares",
     "credible_interval",
 ]

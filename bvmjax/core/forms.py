@@ -7,7 +7,7 @@ from typing import Any, final
 import equinox as eqx
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core.interfaces import AbstractFunctional, Parameter
 from bvmjax.core.parameters import AbstractDensity, AbstractParameter, Scalar
@@ -103,6 +103,21 @@ class OfBase(AbstractFunctional[AugmentedParameter]):
 
     def __call__(self, parameter: AugmentedParameter) -> Scalar:
         return self.functional(parameter.base)
+
+
+class AbstractRandomised(AbstractFunctional):
+    """A functional whose value at each posterior draw has fresh noise in it."""
+
+    def __call__(self, parameter: Any) -> Scalar:
+        raise TypeError(f"{type(self).__name__} has no value without a key; hand it to a sampler")
+
+    @abc.abstractmethod
+    def with_noise(self, key: PRNGKeyArray, parameters: Any) -> Float[Array, " draws"]:
+        """Its values at parameters that are stacked on the last axis."""
+
+    def cumulants(self) -> list[Array]:
+        """The first six, if its law is the same at every parameter."""
+        raise TypeError(f"{type(self).__name__} has no known cumulants; use draws")
 
 
 def as_functional(functional: Callable[[Any], Scalar]) -> AbstractFunctional:

@@ -33,6 +33,10 @@ class AbstractFunctional(eqx.Module, Generic[Parameter]):
         """psi of each of the parameters that are stacked on the last axis."""
         return jax.vmap(lambda parameter: self(parameter), -1)(parameters)
 
+    def with_noise(self, key: PRNGKeyArray, parameters: Parameter) -> Float[Array, " draws"]:
+        """The same, with a key for a functional that adds noise of its own to each draw."""
+        return self.over_draws(parameters)
+
     def restrict(self, template: Parameter) -> "AbstractFunctional":
         """The same map on parameters shaped like `template`, in a form that shows its structure."""
         return self

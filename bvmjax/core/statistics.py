@@ -1,6 +1,6 @@
 """Sufficient statistics. Conjugacy belongs to them, and not to a model."""
 
-from typing import final
+from typing import Any, final
 
 import equinox as eqx
 import jax
@@ -39,6 +39,8 @@ class Counts(AbstractStatistic):
     """The numbers of observations in equal bins of [0, 1], as floats."""
 
     counts: Float[Array, " size"]
+    whole: bool = eqx.field(static=True, default=True, kw_only=True)
+    """Whether they are whole numbers, as they are unless the likelihood is tempered."""
 
 
 @final
@@ -51,3 +53,16 @@ class Observations(AbstractStatistic):
     def size(self) -> int:
         """n."""
         return jax.tree.leaves(self.values)[0].shape[0]
+
+
+@final
+class Tempered(AbstractStatistic):
+    """Another statistic, whose likelihood a Markov chain raises to a power."""
+
+    statistic: Any
+    power: float = eqx.field(static=True)
+
+
+def untempered(statistic: Any) -> Any:
+    """The statistic as its model reads it."""
+    return statistic.statistic if isinstance(statistic, Tempered) else statistic

@@ -167,11 +167,14 @@ class Histograms(AbstractFamily[StepDensity, Counts]):
         # Near 1, the ratio has lost digits that the excess still has.
         ratio = x / mean
         log_ratio = log(ratio) + jnp.where(ratio > 0.5, (excess - (ratio - 1) * mean) / x, 0.0)
-        small = jnp.arange(float(STIRLING_TABLE_END))
-        tabulated = stirling_remainder(a[:, None] + small[None])[
-            owner, counts.astype(int).clip(0, small.size - 1)
-        ]
-        remainder = jnp.where(counts < small.size, tabulated, stirling_series(x))
+        if statistic.whole:
+            small = jnp.arange(float(STIRLING_TABLE_END))
+            tabulated = stirling_remainder(a[:, None] + small[None])[
+                owner, counts.astype(int).clip(0, small.size - 1)
+            ]
+            remainder = jnp.where(counts < small.size, tabulated, stirling_series(x))
+        else:
+            remainder = stirling_remainder(x)
         terms = (x - 0.5) * log_ratio - excess + remainder
 
         whole = jnp.round(terms)

@@ -46,6 +46,11 @@ def with_error(value: float, error: float) -> str:
     return f"{value / 10.0**leading:.{leading - last_place}f}{digits}e{leading}"
 
 
+def percent(level: float) -> str:
+    """Write 0.95 as 95%."""
+    return f"{100 * level:g}%"
+
+
 def sample_size(n: int) -> str:
     """Write 1000 as 1e3."""
     digits = str(n).rstrip("0")

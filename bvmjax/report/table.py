@@ -8,7 +8,15 @@ import pandas as pd
 from rich.console import Console
 from rich.table import Table
 
-from bvmjax.report.formats import aligned, figures, plain_console, sample_size, size, with_error
+from bvmjax.report.formats import (
+    aligned,
+    figures,
+    percent,
+    plain_console,
+    sample_size,
+    size,
+    with_error,
+)
 
 _BESIDE = {
     "estimator_distance": "distance",
@@ -84,7 +92,7 @@ def _heading(rows: pd.DataFrame) -> str:
     first = rows.iloc[0]
     kind = f" {first['interval']}" if rows["interval"].nunique() == 1 else ""
     heading = f"{first['functional']} (true value {first['true_value']:.7g}):"
-    heading += f" {100 * first['level']:g}%{kind} intervals"
+    heading += f" {percent(first['level'])}{kind} intervals"
     if rows["replications"].nunique() == 1:
         heading += f", {first['replications']} replications"
     return heading

@@ -10,6 +10,7 @@ from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample, 
 from bvmjax.samplers.laplace import Factorising
 from bvmjax.samplers.latent import Latent
 from bvmjax.samplers.specification import Specification, check_specification
+from bvmjax.samplers.tempering import rescale, temper
 
 __all__ = [
     "AbstractChain",
@@ -28,5 +29,7 @@ __all__ = [
     "Specification",
     "calibrate",
     "check_specification",
+    "rescale",
     "restrict",
+    "temper",
 ]

@@ -12,12 +12,11 @@ from bvmjax.core import (
     AbstractModel,
     AbstractPrior,
     AbstractStatistic,
-    CornishFisher,
     Scalar,
 )
 from bvmjax.priors import RandomSize
 from bvmjax.samplers import mixtures
-from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, conjugate
+from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, conjugate, expansion
 
 CDF_TOLERANCE = 0.001
 
@@ -50,13 +49,11 @@ class Analytic(AbstractSampler):
             probabilities = prior.size_posterior(statistic)
             window = self.window or mixtures.Window.whole(prior)
             return [
-                mixtures.with_sizes(_judged(*expansion), prior, probabilities)
-                for expansion in mixtures.expand(
-                    prior, statistic, probabilities, functionals, window
-                )
+                mixtures.with_sizes(_judged(*mixture), prior, probabilities)
+                for mixture in mixtures.expand(prior, statistic, probabilities, functionals, window)
             ]
         posterior = conjugate(prior).update(statistic)
-        marginals = [CornishFisher(*posterior.cumulants(functional)) for functional in functionals]
+        marginals = [expansion(posterior, functional) for functional in functionals]
         return [_judged(marginal, marginal.error) for marginal in marginals]
 
     def cost(self, prior: AbstractPrior, functionals: int) -> Cost:

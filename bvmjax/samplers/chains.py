@@ -17,10 +17,12 @@ from bvmjax.core import (
     AbstractFunctional,
     AbstractModel,
     AbstractPrior,
+    AbstractRandomised,
     AbstractStatistic,
     Draws,
     Scalar,
 )
+from bvmjax.core.statistics import untempered
 from bvmjax.models import Augmented
 from bvmjax.models.regressions import AbstractLinearIndex
 from bvmjax.numerics.checks import require, require_float64
@@ -29,7 +31,7 @@ from bvmjax.priors import Brownian, WithDelta
 from bvmjax.priors.steps import AbstractSteps
 from bvmjax.samplers import laplace
 from bvmjax.samplers.diagnostics import measure
-from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample
+from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample, noise_key
 from bvmjax.samplers.specification import check_around
 from bvmjax.samplers.targets import AbstractTarget, in_laplace_coordinates, quadrature_error
 
@@ -43,6 +45,7 @@ MAX_DIVERGENT_SHARE = 0.001
 MOST_QUADRATURE_ERROR = 0.01
 # They give a log Bayes factor to about 0.04, far below its spread between data sets.
 _CHECK_DRAWS = 512
+_DRAWS_AT_ONCE = 32
 
 Evaluate = Callable[[Float[Array, " dimension"]], Float[Array, " functionals"]]
 
@@ -112,15 +115,23 @@ class AbstractChain(AbstractSampler):
         prior = _fixed(prior)
         if prior.dimension == 0:
             only = prior.decode(jnp.zeros(0))
-            points = [Draws(jnp.full(self.draws, functional(only))) for functional in functionals]
-            return [Inference(point, jnp.array(True), {}, only) for point in points]
+            values = _with_noise(key, functionals, prior.decode, jnp.zeros((self.draws, 0)))
+            return [Inference(Draws(each), jnp.array(True), {}, only) for each in values.T]
+
+        is_random = any(isinstance(each, AbstractRandomised) for each in functionals)
 
         def evaluate(target: AbstractTarget, z: Array) -> Array:
+            if is_random:
+                return z.astype(float)
             parameter = target.decode(z)
             return jnp.stack([functional(parameter) for functional in functionals])
 
         run, target = self._checked_run(key, model, prior, statistic, evaluate)
         values, sound, counts, last = run
+        if is_random:
+            path = values.reshape(-1, prior.dimension)
+            values = _with_noise(key, functionals, target.decode, path)
+            values = values.reshape(CHAINS, self.length, -1)
         judged = (
             self.diagnose(values[..., i], counts["divergences"]) for i in range(len(functionals))
         )
@@ -189,7 +200,7 @@ class AbstractChain(AbstractSampler):
             )
             run = run._replace(counts=run.counts | found._asdict())
         if self.needs_constant and isinstance(model, Augmented) and model.constant == "quadrature":
-            error = quadrature_error(model, statistic, target, prior.dimension)
+            error = quadrature_error(model, untempered(statistic), target, prior.dimension)
             sound = run.sound & (error < MOST_QUADRATURE_ERROR)
             run = run._replace(sound=sound, counts=run.counts | {"quadrature_error": error})
         return run, target
@@ -231,6 +242,24 @@ class AbstractChain(AbstractSampler):
             likelihoods=self.draws * self.thinning * evaluations,
             likelihoods_at_once=vectors // 10,
         )
+
+
+def _with_noise(
+    key: PRNGKeyArray,
+    functionals: Sequence[AbstractFunctional],
+    decode: Callable[[Array], Any],
+    path: Float[Array, "draws dimension"],
+) -> Float[Array, "draws functionals"]:
+    """Along a path, with fresh noise even where a chain has stayed in place."""
+    blocks = math.ceil(len(path) / _DRAWS_AT_ONCE)
+    places = jnp.arange(blocks * _DRAWS_AT_ONCE).reshape(blocks, -1) % len(path)
+
+    def evaluate(block: tuple[PRNGKeyArray, Array]) -> Array:
+        parameters = jax.vmap(lambda z: decode(z), out_axes=-1)(path[block[1]])
+        return jnp.stack([each.with_noise(block[0], parameters) for each in functionals], axis=1)
+
+    values = jax.lax.map(evaluate, (jax.random.split(noise_key(key), blocks), places))
+    return values.reshape(-1, len(functionals))[: len(path)]
 
 
 def _fixed(prior: AbstractPrior) -> AbstractFixedPrior:

@@ -13,7 +13,7 @@ from bvmjax.core import AbstractFunctional, AbstractModel, AbstractPrior, Abstra
 from bvmjax.numerics.checks import require, require_float64
 from bvmjax.priors import RandomSize
 from bvmjax.samplers import mixtures
-from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample, conjugate
+from bvmjax.samplers.interface import AbstractSampler, Cost, Inference, Sample, conjugate, noise_key
 
 _LANES = 32
 
@@ -67,7 +67,10 @@ class Exact(AbstractSampler):
 
         def draw_block(block_key: PRNGKeyArray) -> list[Array]:
             parameters = posterior.sample(block_key, block_size)
-            return [functional.over_draws(parameters) for functional in functionals]
+            return [
+                functional.with_noise(noise_key(block_key), parameters)
+                for functional in functionals
+            ]
 
         values = jax.lax.map(draw_block, jax.random.split(key, blocks))
         marginals = [Draws(value.ravel()[: self.draws]) for value in values]

@@ -16,8 +16,11 @@ from bvmjax.core import (
     AbstractFunctional,
     AbstractMarginal,
     AbstractModel,
+    AbstractPosterior,
     AbstractPrior,
+    AbstractRandomised,
     AbstractStatistic,
+    CornishFisher,
     Scalar,
 )
 from bvmjax.core.forms import as_functional
@@ -139,3 +142,15 @@ def conjugate(prior: AbstractPrior) -> AbstractConjugatePrior:
     if not isinstance(prior, AbstractConjugatePrior):
         raise TypeError(f"{type(prior).__name__} has no posterior in closed form; use Nuts")
     return prior
+
+
+def expansion(posterior: AbstractPosterior, functional: AbstractFunctional) -> CornishFisher:
+    """The law of a restricted functional, from its cumulants."""
+    if isinstance(functional, AbstractRandomised):
+        return CornishFisher(functional.cumulants())
+    return CornishFisher(*posterior.cumulants(functional))
+
+
+def noise_key(key: PRNGKeyArray) -> PRNGKeyArray:
+    """For the functionals' own noise, beside the draws that `key` gives."""
+    return jax.random.fold_in(key, 2**31 - 1)

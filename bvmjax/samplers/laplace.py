@@ -16,6 +16,7 @@ from bvmjax.core import (
     AbstractPrior,
     AbstractStatistic,
     Scalar,
+    Tempered,
 )
 from bvmjax.models import Augmented, Autoregression, Density, WhiteNoise
 from bvmjax.numerics.newton import maximise, maximise_keeping
@@ -64,6 +65,9 @@ def log_posterior(
     model: AbstractModel, prior: AbstractFixedPrior, statistic: AbstractStatistic
 ) -> Callable[[Position], Scalar]:
     """The log-density of the position, up to a constant."""
+    if isinstance(statistic, Tempered):
+        power, data = statistic.power, statistic.statistic
+        return lambda x: power * model.log_likelihood(prior.decode(x), data) + prior.log_density(x)
     return lambda x: model.log_likelihood(prior.decode(x), statistic) + prior.log_density(x)
 
 

@@ -124,7 +124,7 @@ class Latent(AbstractHamiltonian):
         self, model: AbstractModel, prior: AbstractFixedPrior, statistic: Any, mode: laplace.Laplace
     ) -> AbstractTarget:
         if not (isinstance(model, Augmented) and isinstance(statistic, Observations)):
-            raise TypeError("Latent is for an augmented model; use Nuts")
+            raise TypeError("Latent is for an augmented model with no tempering; use Nuts")
         model = model.given(statistic)
         key = jax.random.key(0, impl="threefry2x32")
         completed = self._complete(key, model, prior.decode(mode.centre), statistic)

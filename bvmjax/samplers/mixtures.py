@@ -20,7 +20,7 @@ from bvmjax.core import (
 )
 from bvmjax.numerics.variates import open_uniform
 from bvmjax.priors import RandomSize
-from bvmjax.samplers.interface import Cost, Inference
+from bvmjax.samplers.interface import Cost, Inference, expansion, noise_key
 
 # Sizes that are left out may lie far from the rest, and would move the standard deviation.
 NEGLIGIBLE_MASS = 1e-5
@@ -93,9 +93,7 @@ def expand(
 
     def given(index: Array) -> list[CornishFisher]:
         posterior, template = prior.given(statistic, index, window.width)
-        return [
-            CornishFisher(*posterior.cumulants(each.restrict(template))) for each in functionals
-        ]
+        return [expansion(posterior, each.restrict(template)) for each in functionals]
 
     def mix(laws: CornishFisher) -> tuple[Mixture, Scalar]:
         # A size with no usable expansion is left out, and the likeliest takes its slot.
@@ -138,8 +136,11 @@ def draw(
         done, values = state
         index = jnp.sum(ends <= done)
         posterior, template = prior.given(statistic, index, width)
-        parameters = posterior.sample(jax.random.fold_in(parameter_key, done), block)
-        latest = jnp.stack([each.restrict(template).over_draws(parameters) for each in functionals])
+        parameters = posterior.sample(block_key := jax.random.fold_in(parameter_key, done), block)
+        restricted = [each.restrict(template) for each in functionals]
+        latest = jnp.stack(
+            [each.with_noise(noise_key(block_key), parameters) for each in restricted]
+        )
         # The next size overwrites what this one does not need.
         values = jax.lax.dynamic_update_slice_in_dim(values, latest, done, axis=1)
         return jnp.minimum(done + block, ends[index]), values

@@ -20,6 +20,7 @@ from bvmjax.core import (
     Scalar,
     StepDensity,
 )
+from bvmjax.core.statistics import untempered
 from bvmjax.models import Augmented
 from bvmjax.models.index_likelihood import IndexLikelihood
 from bvmjax.models.regressions import AbstractLinearIndex
@@ -97,8 +98,8 @@ class GeneralTarget(AbstractTarget):
 
     @property
     def numbers(self) -> int:
-        is_single = isinstance(self.statistic, Observations)
-        return numbers_read(self.model, self.statistic) if is_single else 0
+        data = untempered(self.statistic)
+        return numbers_read(self.model, data) if isinstance(data, Observations) else 0
 
     def _position(self, z: Coordinates) -> Coordinates:
         z = z.astype(float)
@@ -192,7 +193,7 @@ def in_laplace_coordinates(
     model: AbstractModel, prior: AbstractFixedPrior, statistic: AbstractStatistic, laplace: Laplace
 ) -> AbstractTarget:
     """The posterior, in the fastest form that its root allows."""
-    local = localised(model, prior.decode(laplace.centre), statistic)
+    local = localised(model, prior.decode(laplace.centre), untempered(statistic))
     general = GeneralTarget(local, prior, statistic, laplace)
     if isinstance(prior, WithDelta) and prior.loose:
         return general.straightened(prior.loose)

@@ -62,7 +62,8 @@ def replicate_batches(
 @eqx.filter_jit
 def simulate_statistics(key: PRNGKeyArray, cell: Cell, count: int) -> AbstractStatistic:
     """The statistics of `count` data sets, stacked on a first axis."""
-    return jax.lax.map(lambda each: cell.simulate(each).statistic, jax.random.split(key, count))
+    keys = jax.random.split(key, count)
+    return jax.lax.map(lambda each: cell.tempered(cell.simulate(each).statistic), keys)
 
 
 @functools.cache

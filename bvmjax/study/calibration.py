@@ -76,5 +76,7 @@ class Calibration:
                 "replications": count,
                 "failed": tally.hits("failed"),
                 "contraction": 1 - tally.average("square") / variance,
-                **_smooth_test(means, count, 1 / tally.average("noise")),
+                **_smooth_test(
+                    means, count, 1 / noise if (noise := tally.average("noise")) else math.inf
+                ),
             }

@@ -22,7 +22,7 @@ from bvmjax.priors import RandomSize
 from bvmjax.samplers import Inference, mixtures
 from bvmjax.samplers.interface import conjugate
 from bvmjax.study.device import Device
-from bvmjax.study.layout import THEORY_COLUMNS
+from bvmjax.study.layout import TABLED_REPLICATIONS, THEORY_COLUMNS
 from bvmjax.study.limits.estimators import AbstractEstimator
 from bvmjax.study.limits.rulers import AbstractRuler
 from bvmjax.theory import limit
@@ -70,7 +70,10 @@ class Evidence(NamedTuple):
 
     data: Any
     statistic: Any
+    tempered: Any
     inferences: Inference
+    estimates: Array | None
+    """psi_hat where a correction has settled it, and else NaN."""
 
 
 @final
@@ -114,6 +117,8 @@ class Examiner(eqx.Module):
         """The part within the cell's kernel. A correction moves the centring with the posterior."""
         (normal, uniform), (estimate_key, draw_key) = self.variates[index], jax.random.split(key)
         estimates = self.estimator(estimate_key, normal, evidence.data, evidence.statistic)
+        if (settled := evidence.estimates) is not None:
+            estimates = jnp.where(jnp.isnan(settled), estimates, settled)
         marginals, centrings = evidence.inferences.marginal, estimates + corrections
         squared_error = self._squared_error(draw_key, uniform, prior, evidence)
         results = {
@@ -134,9 +139,9 @@ class Examiner(eqx.Module):
             return self.ruler.of_draw(first.last_draw)
         if isinstance(prior, RandomSize):
             probabilities = first.diagnostics["size_probabilities"]
-            posterior = mixtures.given_drawn_size(uniform, prior, evidence.statistic, probabilities)
+            posterior = mixtures.given_drawn_size(uniform, prior, evidence.tempered, probabilities)
         else:
-            posterior = conjugate(prior).update(evidence.statistic)
+            posterior = conjugate(prior).update(evidence.tempered)
         return self.ruler.of_posterior(key, posterior)
 
     def complete(
@@ -145,6 +150,7 @@ class Examiner(eqx.Module):
         """A kernel's results with all columns of the theory, NaN where they are not examined."""
         examined = indices < self.replications
         columns = {name: np.full(results["mean"].shape, np.nan) for name in THEORY_COLUMNS}
+        shown = np.full(results["mean"].shape, None)
         if examined.any():
             kept = tables()[examined]
             variances = np.tile(np.asarray(self.variances), len(kept))
@@ -153,4 +159,7 @@ class Examiner(eqx.Module):
             tabled = dict(zip(names, distances.reshape(2, len(kept), -1), strict=True))
             for name, column in columns.items():
                 column[examined] = results[name][examined] if name in results else tabled[name]
-        return results | columns
+            for row, table in zip(np.flatnonzero(examined), kept, strict=True):
+                if indices[row] < TABLED_REPLICATIONS:
+                    shown[row] = np.fromiter(table, object)
+        return results | columns | {"table": shown}

@@ -15,14 +15,17 @@ from bvmjax.study.errors import StudyError
 from bvmjax.study.examiner import lipschitz_floor
 from bvmjax.study.parts import Parts
 from bvmjax.study.plan import Task
+from bvmjax.study.replicate import Cell
 from bvmjax.study.user_code import blamed
 from bvmjax.theory.prediction import predict_each
 
 _MIXING_TIMES = 30
 
 
-def _predictions(geometry: Any, prior: Any, functionals: list, true_values: Array) -> Array:
-    return jnp.array(predict_each(geometry, prior, functionals, list(true_values)))
+def _predictions(
+    geometry: Any, prior: Any, functionals: list, true_values: Array, tempering: float
+) -> Array:
+    return jnp.array(predict_each(geometry, prior, functionals, list(true_values), tempering))
 
 
 def _at_fixed_size(model: Any, truth: Any, n: Array, prior: Any, *targets: Any) -> Array:
@@ -49,9 +52,18 @@ def _at_sizes(
     return jax.lax.map(given, sizes)
 
 
+def _after_one_step(cell: Cell) -> np.ndarray:
+    """A linear functional is centred on its efficient estimator. Of others nothing is predicted."""
+    assert cell.one_step is not None
+    sds = np.where(cell.one_step.linear, np.asarray(cell.one_step.sds, float), np.nan)
+    return np.outer(sds, [0, 1, 1, 0])[None]
+
+
 def _predicted(task: Task, parts: Parts) -> tuple[np.ndarray, np.ndarray]:
     """The weights of the likely sizes, and a `Prediction` for each size and functional."""
-    cell, targets = task.cell, (task.cell.functionals, parts.true_values)
+    cell, targets = task.cell, (task.cell.functionals, parts.true_values, task.cell.tempering)
+    if cell.one_step is not None:
+        return np.ones(1), _after_one_step(cell)
     if task.n < _MIXING_TIMES * (parts.resolutions.mixing_time - 1):
         raise StudyError("the chain is too short to visit its stationary law")
     if task.geometry is not None:
@@ -60,7 +72,7 @@ def _predicted(task: Task, parts: Parts) -> tuple[np.ndarray, np.ndarray]:
     if not isinstance(cell.prior, RandomSize):
         kernel = _conjugate if isinstance(cell.prior, AbstractConjugatePrior) else _general
         return np.ones(1), kernel(*setting, *targets)
-    if task.likely is None:
+    if task.likely is None or cell.tempering < 1:
         raise StudyError("the likely sizes are unknown")
     sizes, weights = task.likely
     return weights, _at_sizes(*setting, sizes.astype(float), int(sizes.max()), *targets)
@@ -82,6 +94,7 @@ def forecast(task: Task, parts: Parts) -> list[dict[str, Any]]:
         weights, predictions = np.zeros(0), np.zeros((0, variances.size, 4))
     predictions = np.array(predictions)
     predictions[..., 0] -= np.asarray(task.cell.corrections)
+    predictions[..., 1] *= task.cell.tempering**0.5 if task.cell.rescaled else 1.0
     return [
         {
             "efficient_variance": _stored(variance),

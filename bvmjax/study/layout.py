@@ -24,6 +24,9 @@ AUGMENTATION_COLUMNS = [
     *("log_bayes_factor", "log_bayes_factor_se"),
 ]
 DELTA_COLUMNS = ["delta_mean", "delta_sd"]
+TABLE_COLUMNS = ["scaled_points", "scaled_scores"]
+# So many replications of a cell keep a table of their posterior, for figures.
+TABLED_REPLICATIONS = 20
 # Smaller posterior probabilities of a size are not stored.
 LEAST_SIZE_PROBABILITY = 1e-9
 
@@ -41,8 +44,8 @@ def end_columns(levels: tuple[float, ...]) -> list[str]:
 def row_schema(levels: tuple[float, ...]) -> pa.Schema:
     """The columns of a chunk, which has a row for each replication and functional.
 
-    A chunk of format 1 ends at `divergences`, one of format 2 at `size_probabilities`, and one of
-    format 3 at `squared_error`.
+    A chunk of format 1 ends at `divergences`, one of format 2 at `size_probabilities`, one of
+    format 3 at `squared_error`, and one of format 4 at `delta_sd`.
     """
     estimates = ["true_value", "mean", "sd", "probability_below", *end_columns(levels)]
     diagnostics = ["cdf_error", "ess_tail", "ess_bulk", "r_hat", "divergences"]
@@ -58,7 +61,7 @@ def row_schema(levels: tuple[float, ...]) -> pa.Schema:
             ("sizes", pa.list_(pa.int32())),
             ("size_probabilities", pa.list_(pa.float64())),
             *((name, pa.float64()) for name in THEORY_COLUMNS + AUGMENTATION_COLUMNS),
-            *((name, pa.list_(pa.float64())) for name in DELTA_COLUMNS),
+            *((name, pa.list_(pa.float64())) for name in DELTA_COLUMNS + TABLE_COLUMNS),
         ]
     )
 

@@ -1,6 +1,7 @@
 """From a study to its cells, with the checks that need numbers."""
 
 import dataclasses
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -25,7 +26,7 @@ from bvmjax.samplers import (
     Nuts,
     restrict,
 )
-from bvmjax.study import augmentation, experiments, extension, mappings, vetting
+from bvmjax.study import augmentation, experiments, extension, mappings, repairs, vetting
 from bvmjax.study.device import Device
 from bvmjax.study.errors import StudyError, located
 from bvmjax.study.examiner import Examiner
@@ -139,6 +140,10 @@ class _Planner:
         what = f"one replication with size {size:,} at n = {n}"
         _check_memory(needed, self.device.memory, what, "lower n, the prior's size or the draws")
 
+    def _tempering(self, name: str) -> float:
+        """Calibration is of the posterior itself, with no repair."""
+        return 1.0 if self.study.calibrate else self.study.methods[name].tempering
+
     def _routes(
         self, name: str, structure: str, analytic: bool, model: object = None
     ) -> tuple[AbstractSampler, ...]:
@@ -149,6 +154,8 @@ class _Planner:
         if isinstance(model, Augmented):
             chains = [AdaptiveIndependence, Hmc, Nuts, Latent]
             chains = _AUGMENTED_CHAINS[model.constant] if sampler == "auto" else chains
+            if self._tempering(name) < 1:
+                chains = [kind for kind in chains if kind is not Latent]
         if sampler != "auto":
             every: list[Any] = [Analytic, Exact, *chains]
             kinds = [kind for kind in every if kind.name == sampler]
@@ -216,36 +223,48 @@ class _Planner:
         study, parts, method = self.study, self.parts, self.study.methods[name]
         if isinstance(parts.model, AbstractLinearIndex) and n <= prior.sizes[0]:
             raise StudyError(f"n: {n} is too few for {prior.sizes[0]} coefficients; use more")
-        likely = self._likely(prior, n)
-        functionals = self._functionals(
-            n, prior, int(likely.sizes[0]) if likely else prior.sizes[0]
-        )
+        tempering = self._tempering(name)
+        correction = "none" if study.calibrate else method.correction
+        likely = self._likely(prior, math.ceil(tempering * n))
+        least_size = int(likely.sizes[0]) if likely else prior.sizes[0]
+        functionals = self._functionals(n, prior, least_size)
         model, structure, fingerprint = parts.model, method.prior.structure, []
         analytic = not any(each.needs_draws for each in functionals.values())
         if study.has_user_objects:
             assert experiment is not None
             with located(f"methods.{name}"):
-                verdict = vetting.vet(parts.model, experiment, prior, functionals)
+                verdict = vetting.vet(parts.model, experiment, prior, functionals, tempering)
             prior, structure, analytic = verdict.prior, verdict.structure, verdict.analytic
             fingerprint = [*parts.true_values.tolist(), *verdict.fingerprint]
             self.fingerprints.setdefault(name, {})[str(n)] = fingerprint
-        restricted = restrict(prior, list(functionals.values()))
+        restricted, one_step = restrict(prior, built := list(functionals.values())), None
+        if correction == "one_step" and experiment is not None:
+            with located(f"methods.{name}.correction"):
+                one_step, experiment = repairs.one_step(
+                    parts, self.efficiency, n, experiment, prior, built, least_size
+                )
+            analytic = all(one_step.linear)
         if method.augment:
             with located(f"methods.{name}.augment"):
                 model = augmented = augmentation.augmented_model(parts, prior)
             prior = augmentation.augmented_prior(prior, augmented, method.delta_sd)
             structure = "latent" if augmented.constant == "latent" else "augmented"
+            if structure == "latent" and tempering < 1:
+                raise StudyError(
+                    f"methods.{name}.tempering: needs the augmented model's constant, for which the"
+                    " model needs a `support`"
+                )
             restricted = list(map(OfBase, restricted))
             fingerprint += np.asarray(augmented.unit).tolist()
         with located(f"methods.{name}.sampler"):
             check_sampler(method.sampler, structure, analytic)
 
-        # Calibration is of the posterior itself.
-        recentred = method.correction == "recentre" and not study.calibrate
         with located(f"methods.{name}.correction"):
             corrections = [
-                vetting.recentring(each, prior, n) if recentred else 0.0
-                for each in functionals.values()
+                (1 + 1 / tempering) / 2 * vetting.recentring(each, prior, n)
+                if correction == "recentre"
+                else 0.0
+                for each in built
             ]
         truth = None
         if experiment is not None and not study.calibrate:
@@ -260,6 +279,9 @@ class _Planner:
             jnp.asarray(np.array(corrections)),
             jnp.asarray(np.array(study.levels)),
             method.interval,
+            tempering=tempering,
+            rescaled=correction == "rescale",
+            one_step=one_step,
         )
         if parts.general_model:
             with (

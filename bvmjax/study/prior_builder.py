@@ -49,10 +49,11 @@ class PriorBuilder:
         if method.prior.kind == "muller_norets":
             return self._parametric(parameters)
         if method.prior.kind == "steps":
-            return self._steps(parameters, n)
+            return self._steps(parameters, n, method.tempering)
         if method.prior.structure == "random":
             rule = parameters["concentration"]
-            return self._random(priors.Histograms(rule.scale, rule.decay), parameters, n)
+            family = priors.Histograms(rule.scale, rule.decay)
+            return self._random(family, parameters, n, method.tempering)
         return method.prior.builder()(**parameters)
 
     def _gaussian_process(
@@ -82,12 +83,12 @@ class PriorBuilder:
         nuisance = getattr(self._model, "nuisance", sorted(truth.nuisance))
         return priors.MullerNorets(truth.coefficients.size, tuple(nuisance), **parameters)
 
-    def _steps(self, parameters: dict[str, Any], n: int) -> AbstractPrior:
+    def _steps(self, parameters: dict[str, Any], n: int, tempering: float) -> AbstractPrior:
         if n < 2:
             raise ValueError("the bins span width sqrt(log n), which is 0 at n = 1; use a larger n")
         extent = parameters["bound"], parameters["width"] * math.sqrt(math.log(n)) / 2
         if "size" not in parameters:
-            return self._random(priors.StepFamily(*extent), parameters, n)
+            return self._random(priors.StepFamily(*extent), parameters, n, tempering)
         if "height_density" not in parameters:
             return priors.Steps(parameters["size"], *extent)
         with located("height_density"):
@@ -95,12 +96,18 @@ class PriorBuilder:
         return priors.GeneralSteps(parameters["size"], *extent, density)
 
     def _random(
-        self, family: priors.AbstractFamily, parameters: dict[str, Any], n: int
+        self, family: priors.AbstractFamily, parameters: dict[str, Any], n: int, tempering: float
     ) -> AbstractPrior:
         law = size_law(parameters)
         family.check(1)
-        fits = None if self._study.calibrate else fits_for(family, self._truth, n)
-        return priors.RandomSize(family, law, largest_size(law, fits, n))
+        # Tempered data weigh as fewer would, but the prior may then favour more bins.
+        largest = max(
+            largest_size(
+                law, None if self._study.calibrate else fits_for(family, self._truth, m), n
+            )
+            for m in {n, math.ceil(tempering * n)}
+        )
+        return priors.RandomSize(family, law, largest)
 
     def fingerprints(self) -> dict[str, list[float]]:
         """A few values of each user's covariance, by which a change to it is noticed."""

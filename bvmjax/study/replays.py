@@ -44,7 +44,7 @@ def _simulate(key: PRNGKeyArray, cell: Cell) -> Simulated:
 
 @eqx.filter_jit
 def _sample(key: PRNGKeyArray, sampler: AbstractSampler, cell: Cell, statistic: Any) -> Sample:
-    return sampler.sample(key, cell.model, cell.prior, statistic)
+    return sampler.sample(key, cell.model, cell.prior, cell.tempered(statistic))
 
 
 def check_free(folder: Path) -> None:
@@ -123,7 +123,12 @@ class Replay:
         # NumPy would print a long list with its middle left out.
         in_full = {
             name: self.diagnostics[name].map(lambda values: str(values.tolist()), "ignore")
-            for name in ("sizes", "size_probabilities", *layout.DELTA_COLUMNS)
+            for name in (
+                "sizes",
+                "size_probabilities",
+                *layout.DELTA_COLUMNS,
+                *layout.TABLE_COLUMNS,
+            )
         }
         tables = (self.data, self.draws, self.diagnostics.assign(**in_full))
         for name, table in zip(FILES, tables, strict=False):

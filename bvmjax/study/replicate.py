@@ -26,12 +26,13 @@ from bvmjax.models import AbstractIndependent, Augmented, Autoregression, WhiteN
 from bvmjax.models.autoregression import BLOCK
 from bvmjax.models.scores import is_semiparametric
 from bvmjax.numerics.markov import node_count
-from bvmjax.samplers import AbstractChain, AbstractSampler, Cost, Inference
+from bvmjax.samplers import AbstractChain, AbstractSampler, Cost, Inference, rescale, temper
 from bvmjax.samplers.calibration import randomised_cdf, simulate_from_prior
 from bvmjax.samplers.hamiltonian import AbstractHamiltonian
 from bvmjax.samplers.laplace import needs_general_matrix
 from bvmjax.samplers.targets import CACHED_NUMBERS, VECTORISED_NUMBERS, numbers_read
 from bvmjax.study.examiner import Evidence, Examiner
+from bvmjax.study.repairs import Corrected, OneStep
 
 # The rows of a Hessian take as much.
 _LEAST_AT_ONCE = 32
@@ -76,6 +77,9 @@ class Cell(eqx.Module):
     examiner: Examiner | None = None
     keeps_draws: bool = eqx.field(static=True, default=False)
     """Whether the results hold the functionals' `draws`, for a replay."""
+    tempering: float = eqx.field(static=True, default=1.0)
+    rescaled: bool = eqx.field(static=True, default=False)
+    one_step: OneStep | None = None
 
     def simulate(self, key: PRNGKeyArray) -> Simulated:
         """One data set, and the true values of the functionals."""
@@ -84,6 +88,28 @@ class Cell(eqx.Module):
             return Simulated(*drawn)
         data = self.truth.experiment.simulate(key)
         return Simulated(self.model.reduce(data, *self.prior.sizes), self.truth.true_values, data)
+
+    def tempered(self, statistic: Any) -> Any:
+        """What a sampler is given."""
+        return temper(self.model, statistic, self.tempering)
+
+    def infer(
+        self, keys: tuple[PRNGKeyArray, ...], sampler: AbstractSampler, simulated: Simulated
+    ) -> tuple[Inference, Array | None]:
+        """The repaired posteriors, stacked, and the estimates of `Corrected`. For `own_keys`."""
+        (key, _, posterior_key), (statistic, _, data) = keys, simulated
+        corrected = Corrected(self.functionals, None)
+        if self.one_step is not None:
+            own_key = jax.random.fold_in(key, 4)
+            corrected = self.one_step(own_key, self.model, self.prior, data, statistic)
+        given = (self.model, self.prior, self.tempered(statistic), corrected.functionals)
+        inferences = sampler(posterior_key, *given)
+        if self.rescaled:
+            inferences = [
+                dataclasses.replace(each, marginal=rescale(each.marginal, self.tempering))
+                for each in inferences
+            ]
+        return jax.tree.map(lambda *leaves: jnp.stack(leaves), *inferences), corrected.estimates
 
     def frequentist(self, statistic: Any) -> dict[str, Array]:
         """The model's own estimates of the functionals, if it has any."""
@@ -106,6 +132,9 @@ class Cell(eqx.Module):
         cost, sizes = sampler.cost(self.prior, len(self.functionals)), self.prior.sizes
         held = [np.size(x) for x in jax.tree.leaves(self.truth and self.truth.experiment)]
         finer = max(max(held, default=sum(sizes)) - sizes[-1], self.numbers)
+        if self.one_step is not None:
+            draws = getattr(sampler, "draws", 0)
+            cost = cost.plus(*self.one_step.cost(self.prior, self.numbers, draws))
         if isinstance(self.model, Autoregression):
             cost = cost.plus(*self._chain_and_stationary_laws(sampler))
         if isinstance(sampler, AbstractChain) and needs_general_matrix(self.model, self.prior):
@@ -158,9 +187,9 @@ def replicate(
 
     `first` is the least index of the batch, which pays for the theory only if that is examined.
     """
-    key, data_key, posterior_key = own_keys(study_key, index)
+    key, data_key, _ = keys = own_keys(study_key, index)
     statistic, true_values, _ = simulated = cell.simulate(data_key)
-    inferences = sampler(posterior_key, cell.model, cell.prior, statistic, cell.functionals)
+    stacked, estimates = cell.infer(keys, sampler, simulated)
 
     def describe(inference: Inference, true_value: Scalar, correction: Scalar) -> dict[str, Array]:
         marginal = inference.marginal
@@ -181,12 +210,11 @@ def replicate(
             "upper": ends[1] - correction,
         }
 
-    stacked = jax.tree.map(lambda *leaves: jnp.stack(leaves), *inferences)
     results = jax.vmap(describe)(stacked, true_values, cell.corrections) | cell.frequentist(
         statistic
     )
     if cell.keeps_draws and isinstance(stacked.marginal, Draws):
-        results["draws"] = stacked.marginal.draws
+        results["draws"] = stacked.marginal.draws - cell.corrections[:, None]
     if (examiner := cell.examiner) is None:
         return results
 
@@ -195,7 +223,9 @@ def replicate(
     def examine() -> dict[str, Array]:
         # White noise is cheaper to draw again here than to keep in every batch.
         seen = cell.simulate(data_key) if isinstance(cell.model, WhiteNoise) else simulated
-        evidence = Evidence(seen.data, seen.statistic, stacked)
+        evidence = Evidence(
+            seen.data, seen.statistic, cell.tempered(seen.statistic), stacked, estimates
+        )
         return examiner(jax.random.fold_in(key, 3), index, cell.prior, evidence, cell.corrections)
 
     blank = jax.tree.map(lambda x: jnp.full(x.shape, jnp.nan, x.dtype), jax.eval_shape(examine))

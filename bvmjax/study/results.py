@@ -1,5 +1,6 @@
 """Reading a results folder. It needs no JAX and runs none of the user's code."""
 
+import copy
 import itertools
 import os
 import warnings
@@ -11,9 +12,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bvmjax.study import calibration, layout, summary
+from bvmjax.study import calibration, layout, performance, shares, summary
 from bvmjax.study.errors import StudyError
 from bvmjax.study.fields import Levels, Table
+from bvmjax.study.performance import Performance
 from bvmjax.study.shelf import Shelf, Survey
 from bvmjax.study.spec import Interval, validated
 from bvmjax.study.stopping import Goal
@@ -52,8 +54,17 @@ class Results:
         self.manifest, self.study = layout.read_manifest(self.folder)
         self._shelf = Shelf(self.folder, self.study)
         self._goal = Goal(self._shelf, self.study)
+        self._frozen: dict[Cell, Survey] | None = None
+
+    def frozen(self) -> "Results":
+        """The same results, blind to the chunks that a run adds from now on."""
+        same = copy.copy(self)
+        same._frozen = self._surveys()
+        return same
 
     def _surveys(self) -> dict[Cell, Survey]:
+        if self._frozen is not None:
+            return self._frozen
         self._shelf.refresh()
         return {cell: self._shelf.survey(*cell) for cell in self.study.cells}
 
@@ -93,12 +104,16 @@ class Results:
             )
         return surveys
 
-    def rows(self) -> pd.DataFrame:
-        """One row for each method, n, replication and functional."""
-        empty = layout.row_schema(self.study.levels).empty_table()
-        surveys = self._announced_surveys().values()
-        chunks = (table for survey in surveys for table in self._shelf.tables(survey))
-        return pa.concat_tables([empty, *chunks]).to_pandas()
+    def rows(self, first: int | None = None) -> pd.DataFrame:
+        """One row for each method, n, replication and functional, or for a cell's `first` ones."""
+        tables = [layout.row_schema(self.study.levels).empty_table()]
+        for survey in self._announced_surveys().values():
+            left = (first or self.study.replications) * len(self.study.functionals)
+            for table in self._shelf.tables(survey):
+                tables.append(table.slice(0, left))
+                if (left := left - len(table)) <= 0:
+                    break
+        return pa.concat_tables(tables).to_pandas()
 
     def summary(
         self, levels: Sequence[float] | None = None, interval: str | None = None
@@ -117,9 +132,10 @@ class Results:
             for name, rows in self._blocks(survey, inputs):
                 summaries[name].add(rows)
             examined = [c for c in survey.sound if c.indices.start < study.theory_replications]
-            for name, rows in self._blocks(Survey(examined, {}), summary.THEORY_INPUTS):
-                summaries[name].examine(rows)
             forecasts = self.manifest.get("theory", {}).get(method, {}).get(str(n), {})
+            for name, rows in self._blocks(Survey(examined, {}), summary.THEORY_INPUTS):
+                variance = forecasts.get(name, {}).get("efficient_variance") or 0.0
+                summaries[name].examine(rows, (variance / n) ** 0.5)
             missing = {"missing": self._missing(method, survey)}
             return {
                 name: [record | missing for record in each.records(forecasts.get(name, {}))]
@@ -144,6 +160,41 @@ class Results:
                 )
             self.study.check_draws(name, level, interval)
         return Summary(interval, stored, method.augment)
+
+    def performance(self) -> Performance:
+        """The measures of Morris, White and Crowther, paired differences, and diagnostics."""
+        now = self.frozen()
+        if not (known := now.summary())["replications"].any():
+            raise StudyError(f"{self.folder}: holds no replications yet; run the study")
+        return performance.measure(self.study, known, now._side_by_side())
+
+    def _side_by_side(self) -> Iterator[tuple[str, int, dict[str, pa.Table]]]:
+        """For each functional and n, all methods' rows in one stretch of replications."""
+        study, surveys = self.study, self._surveys()
+        columns = ["functional", *performance.INPUTS, *layout.end_columns(study.levels)]
+        for n in study.n:
+            sound = {method: surveys[method, n].sound for method in study.methods}
+            end = max((chunks[-1].indices.stop for chunks in sound.values() if chunks), default=0)
+            for start in range(0, end, 4 * _BLOCK):
+                stretch, place = range(start, start + 4 * _BLOCK), pc.field("replication")
+                tables = {
+                    method: pa.concat_tables(held).filter((place >= start) & (place < stretch.stop))
+                    for method, chunks in sound.items()
+                    if (
+                        held := [
+                            self._shelf.read(c, columns)
+                            for c in chunks
+                            if shares.meets(c.indices, [stretch])
+                        ]
+                    )
+                }
+                for name in study.functionals:
+                    own = pc.field("functional") == name
+                    yield (
+                        name,
+                        n,
+                        {key: rows.filter(own).select(columns[1:]) for key, rows in tables.items()},
+                    )
 
     def calibration(self) -> pd.DataFrame:
         """For each method, functional and n, the test of simulation-based calibration."""

@@ -108,7 +108,8 @@ class Router:
             for name in results:
                 results[name][wanted] = np.nan
             for name, values in latest.items():
-                column = results.setdefault(name, np.full(shape + values.shape[2:], np.nan))
+                kind = object if values.dtype == object else float
+                column = results.setdefault(name, np.full(shape + values.shape[2:], np.nan, kind))
                 column[wanted] = values[wanted[retried]]
             ended_on[wanted] = rank
             pending = results["failed"] != 0

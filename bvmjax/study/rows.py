@@ -25,6 +25,21 @@ def _size_columns(
     }
 
 
+def _table_columns(tables: np.ndarray) -> dict[str, Any]:
+    """From arrays of points and scores, where a row has one."""
+    first = tables.ravel()[: layout.TABLED_REPLICATIONS * tables.shape[1]]
+    kind = pa.list_(pa.float64())
+    return {
+        name: pa.concat_arrays(
+            [
+                pa.array([each[part].tolist() if np.ndim(each) else None for each in first], kind),
+                pa.nulls(tables.size - first.size, kind),
+            ]
+        )
+        for part, name in enumerate(layout.TABLE_COLUMNS)
+    }
+
+
 def tabulate(
     study: Study,
     method: str,
@@ -47,6 +62,8 @@ def tabulate(
         if name in layout.DELTA_COLUMNS:
             offsets = values.shape[2] * np.arange(count + 1)
             columns[name] = pa.ListArray.from_arrays(offsets, values.ravel())
+        elif name == "table":
+            columns |= _table_columns(values)
         elif name in ("lower", "upper"):
             for position, level in enumerate(study.levels):
                 columns[layout.end_column(name, level)] = values[..., position].ravel()

@@ -66,7 +66,10 @@ class Method(Table):
 
     prior: PriorKind
     sampler: Annotated[str, one_of("sampler", *_SAMPLERS["conjugate"], "latent")] = "auto"
-    correction: Annotated[str, one_of("correction", "none", "recentre")] = "none"
+    correction: Annotated[str, one_of("correction", "none", "recentre", "one_step", "rescale")] = (
+        "none"
+    )
+    tempering: Annotated[Real, Field(ge=1e-6, le=1)] = 1.0
     interval: Interval = "equal_tailed"
     augment: StrictBool = False
     delta_sd: Annotated[Real, Field(gt=0, le=1e15)] | None = None
@@ -76,6 +79,8 @@ class Method(Table):
         if not self.augment and (self.sampler == "latent" or self.delta_sd is not None):
             key = "the sampler 'latent'" if self.sampler == "latent" else "delta_sd"
             raise ValueError(f"{key} is for an augmented model; add augment = true, or remove it")
+        if self.sampler == "latent" and self.tempering < 1:
+            raise ValueError("the sampler 'latent' cannot temper its likelihood; use another")
         return self
 
     @property
@@ -143,16 +148,23 @@ class Study(Table):
             if method.prior.kind != "python" or method.augment:
                 with located(f"methods.{name}.sampler"):
                     check_sampler(method.sampler, method.structure)
-            if method.correction == "recentre" and self.model.kind != "white_noise":
-                raise ValueError(
-                    f"methods.{name}.correction: 'recentre' is for white_noise only; remove it"
-                )
+            with located(f"methods.{name}.correction"):
+                self._check_correction(method.correction)
             with located(f"methods.{name}.prior"):
                 for n in self.n:
                     method.prior_parameters(n)
             for level in self.levels:
                 self.check_draws(name, level, method.interval)
         return self
+
+    def _check_correction(self, correction: str) -> None:
+        if correction == "recentre" and self.model.kind != "white_noise":
+            raise ValueError("'recentre' is for white_noise only; remove it")
+        if correction == "one_step" and self.model.kind == "autoregression":
+            raise ValueError("'one_step' needs independent observations, or white noise; remove it")
+        is_large = max(self.n) > ranges.ONE_STEP_OBSERVATIONS
+        if correction == "one_step" and self.model.kind in SEMIPARAMETRIC and is_large:
+            raise ValueError("'one_step' weighs single observations, so n must be at most 1e6")
 
     def _check_largest_n(self) -> None:
         if self.truth.kind == "python":

@@ -32,7 +32,7 @@ COLUMNS = [
         )
         for suffix in ("", "_se")
     ),
-    "missing",
+    *("missing", "efficient_coverage", "efficient_coverage_se", "efficient_length"),
 ]
 SIZE_COLUMNS = ["method", "n", "size", "probability", "probability_se"]
 # The columns of the rows that a summary reads, besides the ends of the intervals.
@@ -42,7 +42,7 @@ INPUTS = [
     *("estimate", "estimate_se", "log_bayes_factor"),
 ]
 # Those that it reads of the examined replications.
-THEORY_INPUTS = [*THEORY_COLUMNS, "ess_tail", "ess_bulk"]
+THEORY_INPUTS = [*THEORY_COLUMNS, "ess_tail", "ess_bulk", "true_value"]
 # Jeffreys calls the evidence of a Bayes factor beyond this strong.
 _STRONG_EVIDENCE = 10
 
@@ -120,12 +120,18 @@ class Summary:
         for level, own in self._by_level.items():
             own.add_hits(estimator_coverage=_holds(below, level, self._interval))
 
-    def examine(self, rows: pa.Table) -> None:
-        """A block with the `THEORY_INPUTS`."""
+    @np.errstate(invalid="ignore", over="ignore", divide="ignore")
+    def examine(self, rows: pa.Table, efficient_sd: float) -> None:
+        """A block with the `THEORY_INPUTS`. The efficient interval has this standard error."""
         examined = ~np.isnan(_columns(rows, "efficient_estimate", "squared_error")).all(axis=0)
-        _, kolmogorov, lipschitz, squares, tail, bulk = (
+        estimate, kolmogorov, lipschitz, squares, tail, bulk, true_value = (
             column[examined] for column in _columns(rows, *THEORY_INPUTS)
         )
+        below = special.ndtr((true_value - estimate) / efficient_sd)
+        for level, own in self._by_level.items() if efficient_sd > 0 else ():
+            own.add_hits(efficient_coverage=_holds(below, level, self._interval))
+            tails = np.array(normal_theory.tail_masses(level, self._interval))
+            own.add(efficient_length=-efficient_sd * special.ndtri(tails).sum(keepdims=True))
         # A route that does not draw has no noise.
         draws = np.nan_to_num(np.where(np.isnan(bulk), tail, bulk), nan=np.inf).clip(min=1)
         self._tally.add(
@@ -184,6 +190,9 @@ class Summary:
                 record |= shortfall.split(
                     tally, record["coverage"], own.hits("sound"), level, interval
                 )
+            if own.count("efficient_coverage"):
+                record |= own.proportion("efficient_coverage")
+                record["efficient_length"] = own.average("efficient_length")
             yield record | (own.proportion("estimator_coverage") if self._estimated else {})
 
 
@@ -209,6 +218,8 @@ def as_csv(table: pd.DataFrame) -> str:
     """The table as CSV. A name that a spreadsheet would run as a formula gets an apostrophe."""
     names = {
         column: table[column].map(_as_text)
-        for column in table.columns.intersection(["method", "functional", "quantity", "at"])
+        for column in table.columns.intersection(
+            ["method", "baseline", "functional", "quantity", "at"]
+        )
     }
     return table.assign(**names).to_csv(index=False, lineterminator="\n")

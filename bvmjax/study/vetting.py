@@ -15,7 +15,7 @@ from bvmjax.functionals import recentring_shift
 from bvmjax.numerics.compiling import compiled_quickly
 from bvmjax.priors import Histogram, RandomSize, Steps
 from bvmjax.priors.sieves import AbstractSieve
-from bvmjax.samplers import Analytic, laplace, restrict
+from bvmjax.samplers import Analytic, laplace, restrict, temper
 from bvmjax.study.errors import StudyError
 from bvmjax.study.user_code import blamed
 
@@ -138,6 +138,7 @@ def vet(
     experiment: core.AbstractExperiment,
     prior: core.AbstractPrior,
     functionals: dict[str, core.AbstractFunctional],
+    tempering: float,
 ) -> Verdict:
     """Or an error that says which object fails, and where."""
     with blamed("the prior cannot be evaluated"):
@@ -159,6 +160,7 @@ def vet(
 
     with blamed("the prior does not fit the model"):
         conjugate = _is_conjugate(model, prior, statistic)
+    conjugate &= not isinstance(temper(model, statistic, tempering), core.Tempered)
     if not conjugate and not isinstance(prior, core.AbstractFixedPrior):
         raise StudyError("a random size needs a conjugate likelihood, and this model's is not")
     analytic = conjugate

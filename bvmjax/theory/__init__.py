@@ -1,6 +1,7 @@
 """Why an interval covers or not: the theory of both papers, as pure JAX."""
 
 from bvmjax.theory.conditions import histogram_conditions, sieve_conditions
+from bvmjax.theory.corrections import one_step
 from bvmjax.theory.distances import Distances, distances, envelope_distance, simulated_distances
 from bvmjax.theory.expansion import Expansion, Separation, expand, separate
 from bvmjax.theory.laplace_transform import Estimate, LaplaceIdentity, laplace_identity, shift
@@ -36,6 +37,7 @@ __all__ = [
     "limit_distances",
     "local_bias",
     "noise_floor",
+    "one_step",
     "predict",
     "project",
     "rkhs_approximation",

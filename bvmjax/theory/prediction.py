@@ -30,12 +30,13 @@ from bvmjax.core import (
     Scalar,
     StepDensity,
 )
+from bvmjax.models import Autoregression, Density, WhiteNoise
 from bvmjax.numerics.checks import require_float64
 from bvmjax.numerics.roots import multinomial_root
 from bvmjax.priors import Histogram, Histograms, RandomSize, StepFamily, Steps
 from bvmjax.priors.histogram import DirichletPosterior
 from bvmjax.priors.sieves import AbstractSieve
-from bvmjax.samplers import laplace
+from bvmjax.samplers import laplace, temper
 
 Vector = Float[Array, " dimension"]
 
@@ -93,22 +94,23 @@ def _coordinate_law(update: Callable, expected: GaussianCoordinates, decode: Cal
     return _Law(middle + change, decode, lambda z: spread * z, lambda z: scatter * z, middle.size)
 
 
-def _dirichlet_law(posterior: DirichletPosterior, geometry: AbstractGeometry) -> _Law:
+def _dirichlet_law(posterior: DirichletPosterior, geometry: AbstractGeometry, power: float) -> _Law:
     total = posterior.concentration.sum()
     mean = posterior.concentration / total
     return _Law(
         mean,
         lambda weights: StepDensity(weights, posterior.bins),
         lambda z: multinomial_root(mean.clip(min=1e-300), z) / jnp.sqrt(total + 1),
-        lambda z: geometry.scatter(z) * geometry.n**0.5 / total,
+        lambda z: power * geometry.scatter(z) * geometry.n**0.5 / total,
         mean.size,
         curvature=_DENSITY_CURVATURE,
     )
 
 
-def _laplace_law(prior: AbstractFixedPrior, geometry: AbstractGeometry) -> _Law:
+def _laplace_law(prior: AbstractFixedPrior, geometry: AbstractGeometry, power: float) -> _Law:
     """Around the mode of the expected log posterior, which the score moves by Newton's step."""
-    model, statistic = geometry.expected()
+    model, expected = geometry.expected()
+    statistic = temper(model, expected, power)
     mode = laplace.approximate(model, prior, laplace.alone(statistic))
     log_posterior = laplace.log_posterior(model, prior, statistic)
     if laplace.has_independent_coordinates(model, prior):
@@ -116,7 +118,7 @@ def _laplace_law(prior: AbstractFixedPrior, geometry: AbstractGeometry) -> _Law:
     centre = jnp.where(mode.converged, mode.centre, jnp.nan)
 
     def score(noise: Vector) -> Callable[[Vector], Scalar]:
-        gradient = geometry.n**0.5 * geometry.scatter(noise)
+        gradient = power * geometry.n**0.5 * geometry.scatter(noise)
         return lambda position: jnp.sum(gradient * geometry.tangent(prior.decode(position)))
 
     def scatter(noise: Vector) -> Vector:
@@ -139,25 +141,31 @@ def _laplace_law(prior: AbstractFixedPrior, geometry: AbstractGeometry) -> _Law:
     )
 
 
-def _law(geometry: AbstractGeometry, prior: AbstractPrior) -> _Law:
-    _, expected = geometry.expected()
+def _law(geometry: AbstractGeometry, prior: AbstractPrior, power: float) -> _Law:
+    model, expected = geometry.expected()
+    if power < 1 and not isinstance(model, WhiteNoise | Density | Autoregression):
+        expected = None
+
+    def tempered(update: Callable) -> Callable:
+        return lambda statistic, *size: update(temper(model, statistic, power), *size)
+
     if isinstance(prior, AbstractSieve) and isinstance(expected, GaussianCoordinates):
-        return _coordinate_law(prior.update, expected, Coefficients)
+        return _coordinate_law(tempered(prior.update), expected, Coefficients)
     steps = prior.family if isinstance(prior, RandomSize) else prior
     if isinstance(steps, Steps | StepFamily) and isinstance(expected, GaussianCoordinates):
         fixed = Steps(expected.shift.size, steps.bound, steps.half_width)
         return _coordinate_law(
-            fixed.update,
+            tempered(fixed.update),
             expected,
             lambda heights: dataclasses.replace(geometry.centre, heights=heights),
         )
     if isinstance(prior, Histogram) and isinstance(expected, Counts):
-        return _dirichlet_law(prior.update(expected), geometry)
+        return _dirichlet_law(tempered(prior.update)(expected), geometry, power)
     if isinstance(prior, RandomSize) and isinstance(prior.family, Histograms):
         size = jnp.asarray(geometry.centre.size, float)
-        return _dirichlet_law(prior.family.update(expected, size), geometry)
+        return _dirichlet_law(tempered(prior.family.update)(expected, size), geometry, power)
     if isinstance(prior, AbstractFixedPrior):
-        return _laplace_law(prior, geometry)
+        return _laplace_law(prior, geometry, power)
     raise NotImplementedError(f"there is no prediction for a {type(prior).__name__}")
 
 
@@ -211,18 +219,23 @@ def predict(
     prior: AbstractPrior,
     functional: Callable[[Any], Scalar],
     true_value: Real,
+    tempering: float = 1.0,
 ) -> Prediction:
     """For the geometry at the truth, on the prior's coefficients or bins.
 
     Under a random size, it is the prediction given the geometry's number of bins.
     """
-    return predict_each(geometry, prior, [functional], [true_value])[0]
+    return predict_each(geometry, prior, [functional], [true_value], tempering)[0]
 
 
 def predict_each(
-    geometry: AbstractGeometry, prior: AbstractPrior, functionals: list, true_values: list[Real]
+    geometry: AbstractGeometry,
+    prior: AbstractPrior,
+    functionals: list,
+    true_values: list[Real],
+    tempering: float = 1.0,
 ) -> list[Prediction]:
     """The same for several functionals, which share the work on the prior."""
     require_float64("predicting a coverage")
-    law = _law(geometry, prior)
+    law = _law(geometry, prior, tempering)
     return [_predict(law, geometry, *pair) for pair in zip(functionals, true_values, strict=True)]

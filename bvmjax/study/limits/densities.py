@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Array
 
 from bvmjax import core, models
 from bvmjax.core.geometry import least_mass
@@ -19,6 +18,9 @@ from bvmjax.study.resolutions import cell_sums, running_sums
 # The skewness, and a third of the excess kurtosis, that psi_hat may lose to its normal part.
 _LOST_SKEWNESS = 0.02
 _MOST_PIECES = 2**12
+# A bootstrap's spread comes from the sample too, and this much noise in it is worth 0.0003 of
+# coverage.
+_LOST_BY_BOOTSTRAP, _MOST_BOOTSTRAP_PIECES = 0.002, 2**14
 
 
 def _variance(masses: np.ndarray, values: np.ndarray, factor: int) -> np.ndarray:
@@ -53,11 +55,17 @@ class DensityEfficiency(AbstractLadderEfficiency):
         running = [running_sums(masses), running_sums(masses * functions[-1])]
         ruler = BinRuler(True, *on_device(running, variances[-1]))
         if (data := (n, experiment.sizes)) not in self._estimators:
-            self._estimators[data] = self._estimator(*data, experiment.probabilities)
+            self._estimators[data] = self.estimator(n, experiment)[0]
         return Limit(self._estimators[data], ruler, variances[:-1])
 
-    def _estimator(self, n: int, sizes: tuple[int, ...], probabilities: Array) -> CountEstimator:
-        """Cells are cut into pieces until what is left within them is as good as normal."""
+    def estimator(
+        self, n: int, experiment: Any, bootstrapped: np.ndarray | None = None
+    ) -> tuple[CountEstimator, bool]:
+        """Cells are cut into pieces until what is left within them is as good as normal.
+
+        With it comes whether that was reached. Functionals that are `bootstrapped` need more.
+        """
+        sizes = experiment.sizes
         masses = self.truth.resolving(sizes[-1])
         influences, variances = (each[:-1] for each in self.expanded(masses.size))
         edges, pieces = common_edges(sizes), 1
@@ -71,7 +79,13 @@ class DensityEfficiency(AbstractLadderEfficiency):
             # An empty cell's influence can be vast, and its power must not overflow.
             squares = scaled.clip(-1e50, 1e50) ** 2
             skewness = n * np.abs((squares * scaled) @ masses) + n * squares**2 @ masses / 3
-            if not np.any(skewness > _LOST_SKEWNESS) or 2 * weights.size > _MOST_PIECES:
+            resolved, most = not np.any(skewness > _LOST_SKEWNESS), _MOST_PIECES
+            if bootstrapped is not None:
+                # The variance that the pieces hide of the sample's variance, over its square.
+                hidden = 4 * squares @ masses + n * squares**2 @ masses
+                lost = np.maximum(skewness, hidden)[bootstrapped]
+                resolved, most = not np.any(lost > _LOST_BY_BOOTSTRAP), _MOST_BOOTSTRAP_PIECES
+            if resolved or 2 * weights.size > most:
                 break
             edges = np.interp(np.arange(2 * edges.size - 1) / 2, np.arange(edges.size), edges)
             pieces *= 2
@@ -81,5 +95,7 @@ class DensityEfficiency(AbstractLadderEfficiency):
         # What even the fine cells leave out is shared evenly.
         spreads += (variances - (means**2 + spreads) @ weights).clip(min=0)[:, None]
         shares = weights.reshape(-1, pieces)
-        exact = np.asarray(probabilities)[:, None] * shares / shares.sum(axis=1, keepdims=True)
-        return CountEstimator(*on_device(n, self.parts.true_values, exact, means, spreads))
+        totals = np.asarray(experiment.probabilities)[:, None]
+        exact = totals * shares / shares.sum(axis=1, keepdims=True)
+        fields = on_device(n, self.parts.true_values, exact, means, spreads)
+        return CountEstimator(*fields), resolved

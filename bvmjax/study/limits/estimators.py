@@ -58,10 +58,17 @@ class CountEstimator(AbstractEstimator):
     def __call__(
         self, key: PRNGKeyArray, normal: Scalar, data: BinnedSample, statistic: Any
     ) -> Values:
-        counts = data.counts
-        if self.probabilities.shape[1] > 1:
-            keys = jax.random.split(key, counts.size)
-            counts = jax.vmap(multinomial)(keys, counts, self.probabilities).ravel()
+        return self.of_counts(normal, self.in_pieces(key, data))
+
+    def in_pieces(self, key: PRNGKeyArray, data: BinnedSample) -> Float[Array, " cells*pieces"]:
+        """The counts of the pieces, given those of the cells."""
+        if self.probabilities.shape[1] == 1:
+            return data.counts
+        keys = jax.random.split(key, data.counts.size)
+        return jax.vmap(multinomial)(keys, data.counts, self.probabilities).ravel()
+
+    def of_counts(self, normal: Scalar, counts: Float[Array, " cells*pieces"]) -> Values:
+        """psi_hat, given those."""
         held = self.means @ (counts - self.n * self.probabilities.ravel())
         rest = jnp.sqrt(self.variances @ counts) * normal
         return self.centres + (held + rest) / self.n
