@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from matplotlib.figure import Figure
+from scipy import integrate
 
 from bvmjax import core, models, truths
-from experiments import figures
+from experiments import figures, paper
 
 NU, SKEWS, DELTAS = 5.0, (0.0, 0.1, 0.2), (0.0, 0.4, 0.8)
 
@@ -41,6 +42,11 @@ def draw(folder: Path) -> None:
             for delta in DELTAS
         }
         _draw(folder / "augmented_t", rf"The augmented t, $\nu$ = {NU:g}", augmented)
+        y = np.sinh(np.linspace(-8, 8, 4001))
+        totals = [integrate.simpson(np.exp(jax.vmap(each)(y)), x=y) for each in augmented.values()]
+    gap = np.abs(np.subtract(totals, 1)).max()
+    text, result = "The augmented t needs no constant", f"It integrates to 1 within {gap:.0e}"
+    paper.store(folder, [paper.claim(True, text, result, gap < 1e-6)])
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from scipy import stats
 
 from bvmjax import core, models, priors, samplers
 from bvmjax.report.formats import aligned, plain_console, with_error
-from experiments import elections, figures
+from experiments import elections, figures, paper
 
 SLOPES = {
     "lagy": "Previous Democratic share",
@@ -155,6 +155,11 @@ def report(races: pd.DataFrame, folder: Path) -> bool:
     estimates, errors, gaussian = least_squares(raw)
     figures.save(_figure(fits, estimates, errors), folder / "posteriors")
     (comparison := table(fits, gaussian)).to_csv(folder / "table.csv", index=False)
+
+    gap = (comparison["ours"] - comparison["published"]).abs().max()
+    result = f"The largest of {len(comparison)} gaps is {gap:.2f} percentage points"
+    text = "The published chances, given to 0.1, are reproduced"
+    paper.store(folder, [paper.claim(True, text, result, gap < 0.1)])
 
     columns = {"lagy": list(map(str, PREVIOUS_SHARES))}
     for name, rows in comparison.groupby("method", sort=False):

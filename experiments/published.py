@@ -1,7 +1,7 @@
 """Setting a Monte Carlo table beside one of Müller and Norets'."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -9,9 +9,13 @@ import pandas as pd
 
 import bvmjax
 from bvmjax.report.formats import aligned, plain_console, with_error
+from bvmjax.study import process
+from experiments import paper
 
 METHODS = ("baseline", "augmented")
 THEIR_DATASETS = 100
+# The largest of 36 normal gaps passes this once in 60 tables.
+_MOST_Z = 3.5
 MEASURES = {
     "distance": "estimator_distance",
     "sd ratio": "sd_ratio",
@@ -36,7 +40,7 @@ def compared(summaries: dict[str, pd.DataFrame], published: Published) -> pd.Dat
                 rounding = (0.01 if measure == "sd ratio" else 0.001) ** 2 / 12
                 records.append(
                     {"setting": setting, "measure": measure}
-                    | {key: row[key] for key in ("functional", "method", "failed")}
+                    | {key: row[key] for key in ("functional", "method", "replications", "failed")}
                     | {"ours": row[name], "ours_se": error, "published": theirs}
                     | {"z": (row[name] - theirs) / np.sqrt(both + rounding)}
                 )
@@ -64,15 +68,35 @@ def _print(table: pd.DataFrame) -> None:
     console.print(f"tables, the published one being from {THEIR_DATASETS} data sets.")
 
 
-def main(description: str | None, table: Callable[[Path, int], pd.DataFrame]) -> None:
-    """Run a table's studies into a folder, then store and print the comparison."""
+def _claims(table: pd.DataFrame, failing: str | None) -> Iterator[paper.Claim]:
+    gaps = table["z"].dropna().abs()
+    result = f"The largest of {gaps.size} gaps is {gaps.max():.1f} standard errors"
+    yield paper.claim(True, "The published table is reproduced", result, gaps.max() < _MOST_Z)
+    slopes = table[(table["measure"] == "coverage") & (table["functional"] == "beta_2")]
+    for row in slopes.itertuples():
+        hold = (row.setting, row.method) != (failing, "baseline")
+        if row.setting == slopes["setting"].iloc[-1]:
+            text = f"At {row.setting}, the {row.method} slope {'covers' if hold else 'misses'}"
+            result = f"Coverage {with_error(row.ours, row.ours_se)}"
+            yield paper.claim(hold, text, result, paper.covers(row.ours, row.replications) == hold)
+
+
+def main(
+    description: str | None, table: Callable[[Path, int], pd.DataFrame], failing: str | None = None
+) -> None:
+    """Run a table's studies into a folder, then store and print the comparison.
+
+    In the setting `failing`, the baseline is misspecified.
+    """
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--out", type=Path, required=True, help="the folder for the results")
     parser.add_argument("--datasets", type=int, default=1000)
     arguments = parser.parse_args()
+    process.configure()
     try:
         comparison = table(arguments.out, arguments.datasets)
     except bvmjax.StudyError as error:
         parser.exit(2, f"error: {error}\n")
     comparison.to_csv(arguments.out / "table.csv", index=False)
+    paper.store(arguments.out, _claims(comparison, failing))
     _print(comparison)

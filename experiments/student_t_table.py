@@ -25,9 +25,10 @@ def table(folder: Path, datasets: int) -> pd.DataFrame:
         study = config("student_t")
         study["truth"]["local_skew"] = skew
         results = bvmjax.run(study, folder / f"local_skew_{skew}", replications=datasets)
+        bvmjax.write_report(results, folder / f"report_{skew}")
         summaries[f"local_skew = {skew}"] = results.summary()
     return published.compared(summaries, PUBLISHED)
 
 
 if __name__ == "__main__":
-    published.main(__doc__, table)
+    published.main(__doc__, table, failing="local_skew = 5")

@@ -18,7 +18,9 @@ PUBLISHED: published.Published = {
 
 
 def table(folder: Path, datasets: int) -> pd.DataFrame:
-    summary = bvmjax.run(config("weibull"), folder, replications=datasets).summary()
+    results = bvmjax.run(config("weibull"), folder, replications=datasets)
+    bvmjax.write_report(results)
+    summary = results.summary()
     # The published ratios divide by the estimator's standard deviation at the true shape.
     sd = np.sqrt(summary["efficient_variance"] / summary["n"])
     summary = summary.assign(

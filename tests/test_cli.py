@@ -74,6 +74,13 @@ def test_bad_input_exits_with_status_2_and_one_line(command, message):
     assert not Path("out").exists()
 
 
+def test_init_writes_a_valid_study_and_replaces_none():
+    assert program("init new.toml").returncode == 0
+    assert list(bvmjax.load_study("new.toml").methods) == ["plain", "repaired"]
+    assert "study.toml: exists already" in program("init").stderr
+    assert Path("study.toml").read_text() == STUDY
+
+
 def test_imports_are_light_and_change_no_setting():
     script = """
 import sys

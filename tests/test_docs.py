@@ -9,7 +9,8 @@ import pytest
 
 import bvmjax
 from bvmjax.samplers.diagnostics import standard_promotion
-from bvmjax.study import calibration, explanation, kinds, layout, summary
+from bvmjax.study import calibration, explanation, kinds, layout, performance, summary
+from experiments import api_reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -48,6 +49,21 @@ def test_every_kind_and_column_is_documented():
     names = [name for slot in kinds.KINDS.values() for name in slot]
     names += [name for name in summary.COLUMNS + summary.SIZE_COLUMNS if not name.endswith("_se")]
     names += calibration.COLUMNS + explanation.PREDICTION_COLUMNS + explanation.CONDITION_COLUMNS
+    names += performance.MEASURES + performance.DIFFERENCES + performance.HEALTH
     names += list(explanation.QUANTITIES)
     names += layout.row_schema((0.95,)).names
     assert [name for name in names if f"`{name}`" not in manual] == []
+
+
+def test_the_api_reference_is_that_of_the_docstrings():
+    assert (ROOT / "docs" / "api.md").read_text(encoding="utf-8") == api_reference.reference()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / (file or page.name)
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8").lower(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]

@@ -1,9 +1,12 @@
-"""The benchmark's peers answer the same question as the studies that they are timed beside."""
+"""The peers answer the studies' questions, and the papers' claims are judged fairly."""
+
+import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from experiments import peers, workloads
+from experiments import paper, paper_index, peers, workloads
 from tests.checks import agrees
 
 
@@ -31,3 +34,38 @@ def test_a_peer_agrees_with_its_study(study, peer, parameters):
     error = ours["empirical_sd"] * np.sqrt(2 / 1000)
     assert agrees(mean.mean() - ours["true_value"], ours["bias"], error)
     assert not agrees(mean.mean() - ours["true_value"], 0, error)
+
+
+@pytest.mark.parametrize(
+    ("hold", "coverage", "biases", "verdict"),
+    [
+        (True, 0.94, [0, 0], "as claimed"),
+        (True, 0.90, [2, 1], "not yet: the bias falls with n"),
+        (True, 0.90, [1, 2], "NOT SEEN"),
+        (False, 0.90, [1, 2], "as claimed"),
+        (False, 0.95, [2, 1], "NOT SEEN"),
+    ],
+)
+def test_a_claim_is_judged_at_the_largest_n(hold, coverage, biases, verdict):
+    shared = {"method": "m", "functional": "f", "replications": 4000, "failed": 0}
+    shared |= {"coverage_se": 0.004, "posterior_sd": 1.0}
+    summary = pd.DataFrame(shared | {"n": [10, 100], "coverage": [0.5, coverage], "bias": biases})
+    (claim,) = paper.coverage(summary, hold, "", "m")
+    assert claim.verdict == verdict
+
+
+def test_make_rebuilds_only_the_results_that_are_stale(tmp_path):
+    def rebuilt(*options):
+        command = ["make", "-n", "paper", f"RESULTS={tmp_path}", *options]
+        printed = subprocess.check_output(command, cwd=workloads.CONFIGS.parent, text=True)
+        return [name for name in paper_index.RESULTS if f"--out {tmp_path}/{name}" in printed]
+
+    assert rebuilt() == list(paper_index.RESULTS)
+    for name in paper_index.RESULTS:
+        (tmp_path / name).mkdir()
+        for stamp in paper.CLAIMS, ".built-1000":
+            (tmp_path / name / stamp).touch()
+    assert rebuilt() == []
+    assert rebuilt("--what-if=configs/adaptation.toml") == ["proposition-2"]
+    assert rebuilt("--what-if=experiments/theorem_5_1.py") == ["theorem-5-1"]
+    assert rebuilt("DATASETS=2000") == ["student-t-table", "weibull-table"]

@@ -44,7 +44,7 @@ def init(
             file.write(starter)
     except FileExistsError:
         raise bvmjax.StudyError(f"{study}: exists already; name another file") from None
-    typer.echo(f"Wrote {study}. To run it: bvmjax run {shlex.quote(str(study))} --out results")
+    typer.echo(f"Wrote {study}. Next: bvmjax run {shlex.quote(str(study))} --out results/first")
 
 
 @app.command()

@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 import textwrap
 import warnings
 from collections.abc import Iterable, Sequence
@@ -47,7 +48,8 @@ def legend(figure: Figure, entries: Sequence[tuple[Any, ...]]) -> Figure:
     """Of pairs of an artist and its label. It stands below the axes, and the figure grows."""
     labels = [text(label) for _, label in entries]
     columns = max(1, min(len(labels), (_LETTERS + 16) // (max(map(len, labels)) + 7)))
-    lines = -(-sum(label.count("\n") + 1 for label in labels) // columns)
+    columns = math.ceil(len(labels) / math.ceil(len(labels) / columns))
+    lines = math.ceil(sum(label.count("\n") + 1 for label in labels) / columns)
     figure.set_figheight(figure.get_figheight() + _LINE * lines)
     handles = [handle for handle, _ in entries]
     style = {"ncols": columns, "fontsize": 8, "frameon": False, "columnspacing": 1.2}

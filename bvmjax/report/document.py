@@ -72,11 +72,14 @@ class _Report:
             counts = f"{found.missing} of {found.missing + found.stored}"
             yield page.element("p", f"UNFINISHED: {counts} replications are missing.", "warning")
         rows = where(found.summary, n=self._n, level=self._level)
-        columns = {name: list(rows[name]) for name in ("functional", "method")}
-        columns["coverage"] = list(map(with_error, rows["coverage"], rows["coverage_se"]))
-        columns["verdict"] = [_verdict(row) for _, row in rows.iterrows()]
-        caption = f"{percent(self._level)} intervals at n = {sample_size(self._n)}"
-        yield tables.Table(caption, columns, frozenset(columns) - {"coverage"}).html()
+        caption = f"Coverage of {percent(self._level)} intervals at n = {sample_size(self._n)}"
+        lines = (
+            f"{row['functional']}, {row['method']}:"
+            f" {with_error(row['coverage'], row['coverage_se'])}, {_verdict(row)}"
+            for _, row in rows.iterrows()
+        )
+        yield page.element("p", caption, "caption")
+        yield f"<ul>{''.join(page.element('li', line) for line in lines)}</ul>"
         note = "Brackets hold the Monte Carlo standard error of the last digits."
         yield page.element("p", note, "note")
 

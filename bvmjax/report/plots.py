@@ -215,7 +215,9 @@ def sizes(results: Source, method: str | None = None) -> Figure:
     if (laws := where(found.sizes, method=method)).empty:
         raise NothingToShowError("its number of bins is not random")
     laws = laws[laws["probability"] > 1e-4]
-    figure, axes = canvas.panel(found.titled(method), "number of bins k", "posterior probability")
+    figure, axes = canvas.panel(
+        found.titled(f"{method}: posterior of k"), "number of bins k", "posterior probability"
+    )
     entries = []
     for n, style in canvas.shades(found.study.n).items():
         if len(own := where(laws, n=n)):

@@ -85,6 +85,8 @@ def _causes(rows: pd.DataFrame) -> Table:
     }
     if (rows["bvm_floor"] > 0).any():
         columns["its floor"] = figures(rows["bvm_floor"], ".3f")
+    if _has(rows, "efficient_coverage"):
+        columns["efficient interval"] = figures(rows["efficient_coverage"], ".3f")
     return aligned(columns)
 
 

@@ -20,8 +20,6 @@ _LAYOUTS = {
     "coverage": (
         "Coverage of {level} intervals for {functional}",
         {
-            "replications": "replications",
-            "failed": "failed",
             "coverage": "coverage",
             "predicted_coverage": "predicted",
             "length": "length",
@@ -29,6 +27,8 @@ _LAYOUTS = {
             "efficient_length": "efficient length",
             "estimator_coverage": "estimator's coverage",
             "bvm_distance": "BvM distance",
+            "replications": "replications",
+            "failed": "failed",
         },
     ),
     "performance": (
@@ -101,6 +101,7 @@ def sheets(found: Findings, functional: str, level: float) -> Iterator[Sheet]:
         shown = {name: name for name in keys}
         shown |= {name: text for name, text in headings.items() if rows[name].notna().any()}
         columns = {text: _written(rows, name) for name, text in shown.items()}
-        exact = [each for name in shown for each in (name, f"{name}_se") if each in rows]
+        named = dict.fromkeys([*keys, "replications", *shown])
+        exact = [each for name in named for each in (name, f"{name}_se") if each in rows]
         title = found.titled(caption.format(functional=functional, level=percent(level)))
         yield Sheet(kind, Table(title, columns, _TEXT), rows[exact])
