@@ -20,6 +20,8 @@ from bvmjax.numerics.variates import normal_from_words, open_uniform, uniform_fr
 LEGENDRE_NODES = 32
 # The quadrature ends where the density has fallen by exp(-_REACH^2 / 2), about 1e-12.
 _REACH = 7.5
+# The nodes of this many coordinates stay in the cache.
+_BLOCK = 512
 
 
 class AbstractCoordinates(eqx.Module):
@@ -35,7 +37,22 @@ class AbstractCoordinates(eqx.Module):
 
     def cumulants_of_sum(self, linear: Float[Array, " size"], square: float) -> list[Array]:
         """The first six cumulants of the sum of those terms."""
-        return [cumulant.sum() for cumulant in self.cumulants(linear, square)]
+        size = jnp.size(linear)
+        blocks = math.ceil(size / _BLOCK)
+        if blocks < 2:
+            return [cumulant.sum() for cumulant in self.cumulants(linear, square)]
+        width = math.ceil(size / blocks)
+
+        def of_block(first: Array) -> list[Array]:
+            start = jnp.minimum(first, size - width)
+            law, weights = jax.tree.map(
+                lambda x: jax.lax.dynamic_slice_in_dim(x, start, width) if jnp.ndim(x) else x,
+                (self, linear),
+            )
+            is_new = start + jnp.arange(width) >= first
+            return [each.sum(where=is_new) for each in law.cumulants(weights, square)]
+
+        return [each.sum() for each in jax.lax.map(of_block, width * jnp.arange(blocks))]
 
 
 @final

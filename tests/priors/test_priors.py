@@ -92,3 +92,17 @@ def test_unconstrained_coordinates_carry_the_sieve_prior(family):
 def test_unconstrained_coordinates_carry_the_dirichlet_prior(concentration):
     ours, weights = densities_at_random_positions(priors.Histogram(5, concentration))
     assert np.ptp(ours - stats.dirichlet(np.full(5, concentration)).logpdf(weights.T)) < 1e-10
+
+
+@pytest.mark.parametrize("size", [1024, 1543])
+@pytest.mark.parametrize("family", SIEVES)
+def test_a_long_sum_of_cumulants_counts_each_coefficient_once(family, size):
+    observed, linear = jnp.asarray(np.random.default_rng(size).normal(0, 0.2, (2, size)))
+    statistic = GaussianCoordinates(jnp.full(size, 100.0), 100 * observed)
+    law = SIEVES[family](0.4, 3.0, size).update(statistic).coordinates
+    each = np.array(law.cumulants(linear, 1.0))
+    gaps = np.abs(np.array(law.cumulants_of_sum(linear, 1.0)) - each.sum(axis=1))
+    # The Student mixture is accurate to 1e-7, and each block sets its own range.
+    tolerance = 1e-7 * np.abs(each).sum(axis=1)
+    assert (gaps < tolerance).all()
+    assert abs(each[1]).min() > tolerance[1]
