@@ -1,4 +1,5 @@
-# make demo | test | test-cluster | test-rendering | verify | lint | bench | gpu-check | wheel | lock
+# make demo | test | test-cluster | test-rendering | verify | lint | wheel | lock
+# make bench | gpu-bench | gpu-check
 # make paper [SIZE=smoke|default|full], or one of $(PAPER) below | fit-coverage | api
 # CUDA=12 or CUDA=13 installs that CUDA build of JAX. PYTHON chooses the interpreter.
 PYTHON ?= python3
@@ -35,8 +36,8 @@ SHARED := pyproject.toml experiments/paper.py
 script = experiments/$(subst -,_,$(1)).py
 built = $(OUT)/$(1)/$(if $(filter $(1),$(TABLES)),.built-$(DATASETS),claims.csv)
 
-.PHONY: demo install test test-cluster test-rendering verify lint bench gpu-check wheel lock
-.PHONY: paper $(PAPER) fit-coverage api
+.PHONY: demo install test test-cluster test-rendering verify lint bench gpu-bench gpu-check
+.PHONY: paper $(PAPER) fit-coverage api wheel lock
 
 demo: $(PACKAGE)
 	$(BIN)/bvmjax run configs/demo.toml --out $(RESULTS)/demo
@@ -71,6 +72,9 @@ bench: $(TOOLS)
 
 gpu-check: $(TOOLS)
 	$(BIN)/python -m experiments.gpu_check --out $(RESULTS)/gpu-check.json
+
+gpu-bench: $(TOOLS)
+	$(BIN)/python -m experiments.gpu_benchmark --out $(RESULTS)/gpu-benchmark.json
 
 # The incumbency data come from the network, which a smoke run leaves alone. Without them, the index
 # says that this result is not built.

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bvmjax.study import process
 from experiments import peers
 from experiments.workloads import (
     CONFIGS,
@@ -31,6 +32,8 @@ from experiments.workloads import (
 
 REPEATS = 3
 PEER_SECONDS = 1.0
+# The chains of a peer whose median effective size stands for all.
+DIAGNOSED = 64
 
 
 class Workload(NamedTuple):
@@ -104,16 +107,22 @@ def check_same_bias(name: str, ours: dict[str, Any], their_means: np.ndarray) ->
         raise RuntimeError(f"{name}: the peer computes something else")
 
 
-def peer_rate(name: str, replicate: Callable, replications: int, ours: dict[str, Any]) -> float:
-    """NumPyro's tail effective draws per second, by the estimator that bvmjax uses."""
+def rate_of(name: str, run: Callable[[], np.ndarray], ours: dict[str, Any]) -> float:
+    """A peer's tail effective draws per second, by the estimator that bvmjax uses."""
     from blackjax.diagnostics import ess_tail
 
-    replicate(replications)
-    seconds, draws = timed(lambda: np.array(list(map(replicate, range(replications)))))
+    seconds, draws = timed(run)
     check_same_bias(name, ours, draws.mean(axis=1))
-    rate = float(np.median([ess_tail(chain[None]) for chain in draws]) * replications / seconds)
+    sizes = [ess_tail(chain[None]) for chain in draws[:DIAGNOSED]]
+    rate = float(np.median(sizes) * len(draws) / seconds)
     print(f"{name}: {rate:.0f} per second", flush=True)
     return rate
+
+
+def peer_rate(name: str, replicate: Callable, replications: int, ours: dict[str, Any]) -> float:
+    """The same for a loop over seeds, once compiled."""
+    replicate(replications)
+    return rate_of(name, lambda: np.array(list(map(replicate, range(replications)))), ours)
 
 
 def own_rate(figures: dict[str, Any]) -> float:
@@ -184,8 +193,8 @@ def time_module(command: list[str], cache: str | None = None) -> tuple[float, fl
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache or empty}
         arguments = [sys.executable, "-m", *command]
-        with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, env=environment) as process:
-            seconds, (_, status, usage) = timed(lambda: os.wait4(process.pid, 0))
+        with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, env=environment) as child:
+            seconds, (_, status, usage) = timed(lambda: os.wait4(child.pid, 0))
     if status != 0:
         raise RuntimeError(f"{' '.join(command)} failed")
     return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
@@ -204,11 +213,29 @@ def time_command(
     return {"study": name, "replications": replications, "seconds": seconds, "peak_megabytes": peak}
 
 
-def start(description: str, pinned: bool = True) -> Path:
-    """Read the name of the output file, and pin this process to one core."""
+def _parser(description: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--out", type=Path, required=True, help="the JSON file for the figures")
-    out = parser.parse_args().out
+    return parser
+
+
+def start_on_gpu(description: str) -> tuple[Path, str, bool]:
+    """The output file, the card's name, and whether this is a small rehearsal without a card."""
+    parser = _parser(description)
+    parser.add_argument("--rehearse", action="store_true", help="run small, and with no GPU")
+    arguments = parser.parse_args()
+    process.share_the_gpu()
+    import jax
+
+    device = jax.devices()[0]
+    if device.platform != "gpu" and not arguments.rehearse:
+        sys.exit("JAX sees no GPU. To install a CUDA build, give make CUDA=12 or CUDA=13.")
+    return arguments.out, device.device_kind, arguments.rehearse
+
+
+def start(description: str, pinned: bool = True) -> Path:
+    """Read the name of the output file, and pin this process to one core."""
+    out = _parser(description).parse_args().out
 
     os.environ["JAX_PLATFORMS"] = "cpu"
     if pinned and hasattr(os, "sched_setaffinity"):

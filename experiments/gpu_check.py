@@ -1,6 +1,5 @@
 """Run the benchmarks and statistical checks on a GPU within 8 minutes, into one JSON file."""
 
-import argparse
 import contextlib
 import json
 import os
@@ -12,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from experiments import benchmark
 from experiments.workloads import augmented_slope, entropy, measure, process_entropy, squared_norm
 
 TOTAL_SECONDS = 460
@@ -85,31 +85,16 @@ def statistical_checks(seconds: float) -> dict[str, Any]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, required=True, help="the JSON file for the figures")
-    parser.add_argument("--rehearse", action="store_true", help="run small, and with no GPU")
-    arguments = parser.parse_args()
+    out, device, rehearsal = benchmark.start_on_gpu(__doc__)
     start = time.monotonic()
-
-    # The tests share the card with this process.
-    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
-    import jax
-
-    device = jax.devices()[0]
-    if device.platform != "gpu" and not arguments.rehearse:
-        sys.exit(
-            "JAX sees no GPU. Install a CUDA build with `make gpu-check CUDA=12` or `CUDA=13`."
-        )
-
-    figures: dict[str, Any] = {"device": device.device_kind, "jax": jax.__version__}
+    figures: dict[str, Any] = {"device": device}
 
     def record(name: str, value: Any) -> None:
         figures[name] = value
         print(name, json.dumps(value, indent=2), flush=True)
-        arguments.out.parent.mkdir(parents=True, exist_ok=True)
-        arguments.out.write_text(json.dumps(figures, indent=2) + "\n")
+        benchmark.write(out, figures)
 
-    record("benchmarks", list(benchmarks(0.0005 if arguments.rehearse else 0.04)))
+    record("benchmarks", list(benchmarks(0.0005 if rehearsal else 0.04)))
     record("checks", statistical_checks(TOTAL_SECONDS - (time.monotonic() - start)))
     record("seconds", time.monotonic() - start)
     sys.exit(0 if figures["checks"]["passed"] else 1)

@@ -1,6 +1,7 @@
-"""Studies as a NumPyro user would write them: float64, one compilation and a loop."""
+"""Studies as a NumPyro user would write them: float64, one compilation, and a loop or vmap."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -10,6 +11,36 @@ from numpyro.infer import hmc
 from scipy import integrate, special
 
 CELLS, WARM_UP, DRAWS = 256, 300, 1000
+
+
+class Peer(NamedTuple):
+    """`sample` takes a key and what `simulate` gives to the draws of the functional."""
+
+    sample: Callable[[jax.Array, jax.Array], jax.Array]
+    simulate: Callable[[np.random.Generator], np.ndarray]
+
+    def __call__(self, seed: int) -> np.ndarray:
+        """The draws for one data set."""
+        with jax.enable_x64(True):
+            data = self.simulate(np.random.default_rng(seed))
+            return np.asarray(self.sample(jax.random.key(seed), data))
+
+    def vmapped(self, count: int) -> Callable[[], np.ndarray]:
+        """A compiled program for the draws of this many data sets at once."""
+
+        def arguments() -> tuple[jax.Array, np.ndarray]:
+            rng = np.random.default_rng(0)
+            data = np.array([self.simulate(rng) for _ in range(count)])
+            return jax.random.split(jax.random.key(0), count), data
+
+        with jax.enable_x64(True):
+            compiled = jax.jit(jax.vmap(self.sample)).lower(*arguments()).compile()
+
+        def run() -> np.ndarray:
+            with jax.enable_x64(True):
+                return np.asarray(compiled(*arguments()))
+
+        return run
 
 
 def _covariance() -> np.ndarray:
@@ -28,8 +59,8 @@ def _probabilities() -> np.ndarray:
     return np.array([integrate.quad(density, j / CELLS, (j + 1) / CELLS)[0] for j in range(CELLS)])
 
 
-def nuts(coordinates: str, n: float) -> Callable[[int], np.ndarray]:
-    """From a seed to the draws of the negative entropy for one data set.
+def nuts(coordinates: str, n: float) -> Peer:
+    """Workload C: the negative entropy.
 
     The `coordinates` are the prior's "cholesky" factor, its "eigenvectors", or the "laplace"
     approximation at the expected counts, which is bvmjax's idea.
@@ -67,7 +98,7 @@ def nuts(coordinates: str, n: float) -> Callable[[int], np.ndarray]:
     return _replicator(potential_for, entropy, simulate, CELLS, adapt_mass_matrix=root is None)
 
 
-def weibull(n: int) -> Callable[[int], np.ndarray]:
+def weibull(n: int) -> Peer:
     """The same for the survival probability of `configs/own_model.toml`."""
 
     def potential_for(logs: jax.Array) -> Callable[[jax.Array], jax.Array]:
@@ -90,7 +121,7 @@ def _log_tilt(z: jax.Array) -> jax.Array:
     return jax.nn.log_sigmoid(2 * z)
 
 
-def student_t(n: int, dense_mass: bool, nu: float = 2.5) -> Callable[[int], np.ndarray]:
+def student_t(n: int, dense_mass: bool, nu: float = 2.5) -> Peer:
     """Workload D: the slope of the augmented Student-t regression."""
 
     def potential_for(data: jax.Array) -> Callable[[jax.Array], jax.Array]:
@@ -114,7 +145,7 @@ def student_t(n: int, dense_mass: bool, nu: float = 2.5) -> Callable[[int], np.n
     return _replicator(potential_for, lambda z: z[1], simulate, 6, dense_mass=dense_mass)
 
 
-def augmented_weibull(n: int, dense_mass: bool) -> Callable[[int], np.ndarray]:
+def augmented_weibull(n: int, dense_mass: bool) -> Peer:
     """Workload F, with a constant like bvmjax's, from 64 nodes at only 16 values of delta'x."""
     steps = np.linspace(-3.0, 3.2, 64)
     nodes = steps - np.exp(-steps)
@@ -152,7 +183,7 @@ def augmented_weibull(n: int, dense_mass: bool) -> Callable[[int], np.ndarray]:
 
 def _replicator(
     potential_for: Callable, functional: Callable, simulate: Callable, size: int, **adaptation: bool
-) -> Callable[[int], np.ndarray]:
+) -> Peer:
     start, step = hmc.hmc(potential_fn_gen=potential_for, algo="NUTS")
 
     @jax.jit
@@ -164,8 +195,4 @@ def _replicator(
         state = start(jnp.zeros(size), WARM_UP, model_args=(data,), rng_key=key, **adaptation)
         return jax.lax.scan(advance, state, length=WARM_UP + DRAWS)[1][WARM_UP:]
 
-    def replicate(seed: int) -> np.ndarray:
-        with jax.enable_x64(True):
-            return np.asarray(sample(jax.random.key(seed), simulate(np.random.default_rng(seed))))
-
-    return replicate
+    return Peer(sample, simulate)

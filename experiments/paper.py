@@ -85,10 +85,9 @@ class Target(NamedTuple):
         digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
         results = bvmjax.run(study, self.folder / "runs" / f"{name}-{digest}")
         report = bvmjax.write_report(results, self.folder / name).parent
+        (chosen := self.folder / SHOWN / name).mkdir(parents=True, exist_ok=True)
         for figure in shown:
-            shutil.copy(
-                report / "figures" / f"{figure}.png", self.folder / SHOWN / f"{name}-{figure}.png"
-            )
+            shutil.copy(report / "figures" / f"{figure}.png", chosen)
         return results.summary()
 
 
@@ -103,8 +102,8 @@ def main(description: str | None, claims: Callable[[Target], Iterable[Any]]) -> 
     parser.add_argument("--size", choices=SIZES, default="default")
     arguments = parser.parse_args()
     process.configure()
-    (shown := arguments.out / SHOWN).mkdir(parents=True, exist_ok=True)
-    for earlier in shown.glob("*.png"):
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    for earlier in arguments.out.glob(f"{SHOWN}/*/*.png"):
         earlier.unlink()
     try:
         store(arguments.out, claims(Target(arguments.out, arguments.size)))

@@ -31,6 +31,11 @@ GUIDE = (
 )
 
 
+def _title(folder: str) -> str:
+    study = folder.removeprefix("report").strip("_").replace("_", " ")
+    return f"Report: {study}" if study else "Report"
+
+
 def _section(root: Path, name: str, judged: bool) -> list[str]:
     folder, pieces = root / name, []
     if not (folder / CLAIMS).exists():
@@ -43,14 +48,18 @@ def _section(root: Path, name: str, judged: bool) -> list[str]:
         pieces.append(
             f"<div class='claim {kind}'>{lines}{page.element('p', verdict, 'note')}</div>"
         )
-    images = sorted([*folder.glob(f"{SHOWN}/*.png"), *folder.glob("*.png")])
+    images = [page.image(path.read_bytes(), path.stem) for path in sorted(folder.glob("*.png"))]
+    images += [
+        page.image(path.read_bytes(), path.stem, f"Study: {path.parent.name}")
+        for path in sorted(folder.glob(f"{SHOWN}/*/*.png"))
+    ]
     reports = (
-        page.link(path.relative_to(root).as_posix(), f"Report: {path.parent.name}")
+        page.link(path.relative_to(root).as_posix(), _title(path.parent.name))
         for path in sorted(folder.glob("*/index.html"))
     )
     return [
         f"<div class=gallery>{''.join(pieces)}</div>",
-        page.gallery(page.image(path.read_bytes(), path.stem) for path in images),
+        page.gallery(images),
         f"<nav>{''.join(reports)}</nav>",
     ]
 

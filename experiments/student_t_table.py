@@ -25,7 +25,7 @@ def table(folder: Path, datasets: int) -> pd.DataFrame:
         study = config("student_t")
         study["truth"]["local_skew"] = skew
         results = bvmjax.run(study, folder / f"local_skew_{skew}", replications=datasets)
-        bvmjax.write_report(results, folder / f"report_{skew}")
+        bvmjax.write_report(results, folder / f"report_local_skew_{skew}")
         summaries[f"local_skew = {skew}"] = results.summary()
     return published.compared(summaries, PUBLISHED)
 

@@ -13,10 +13,11 @@ def claims(target: paper.Target) -> Iterator[paper.Claim]:
     summary = target.run("random", random, "coverage-entropy", "sizes-poisson")
     yield from paper.coverage(summary, True, "A Poisson number of bins covers", "poisson")
 
-    for smoothness in 0.9, 0.3:
+    # A rougher truth takes more random bins, so it stops at a smaller n.
+    for smoothness, random_n in (0.9, [1e4, 1e8]), (0.3, [1e3, 3e4]):
         hold, rough = smoothness > 0.5, {"kind": "rough_density", "smoothness": smoothness}
         outcome = f"{'cover' if hold else 'do not cover'} at the smoothness {smoothness}"
-        for name, study, n in ("fixed", fixed, [1e8, 1e12]), ("random", random, [1e3, 3e4]):
+        for name, study, n in ("fixed", fixed, [1e8, 1e12]), ("random", random, random_n):
             changes = {
                 "truth": rough,
                 "n": n,

@@ -18,10 +18,11 @@ def link(target: str, text: str) -> str:
     return f'<a href="{html.escape(target)}">{html.escape(text)}</a>'
 
 
-def image(png: bytes, description: str) -> str:
+def image(png: bytes, description: str, caption: str = "") -> str:
     """As a figure. The description stands in for it where it cannot be seen."""
     source = f"data:image/png;base64,{base64.b64encode(png).decode()}"
-    return f'<figure><img alt="{html.escape(description)}" src="{source}"></figure>'
+    above = element("figcaption", caption, "note") if caption else ""
+    return f'<figure>{above}<img alt="{html.escape(description)}" src="{source}"></figure>'
 
 
 def gallery(images: Iterable[str]) -> str:
