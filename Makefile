@@ -68,6 +68,7 @@ bench: $(TOOLS)
 	$(BIN)/python -m experiments.theory_benchmark --out $(RESULTS)/theory-benchmark.json
 	$(BIN)/python -m experiments.augmentation_benchmark --out $(RESULTS)/augmentation-benchmark.json
 	$(BIN)/python -m experiments.fit_benchmark --out $(RESULTS)/fit-benchmark.json
+	$(BIN)/python -m experiments.repair_benchmark --out $(RESULTS)/repair-benchmark.json
 	$(BIN)/python -m experiments.scaling_benchmark --out $(RESULTS)/scaling-benchmark.json
 
 gpu-check: $(TOOLS)

@@ -4,6 +4,7 @@ Each takes a generator, n and a number of replications, and returns the posterio
 ends of the 95% interval for each. Draws are float32 where NumPy has that, in cache-sized blocks.
 """
 
+import functools
 import math
 from collections.abc import Callable
 
@@ -30,17 +31,28 @@ def _entropies(rng: np.random.Generator, shape: np.ndarray, draws: int) -> np.nd
     return np.einsum("ij,ij->i", f, np.log(np.maximum(f, 1e-30))) / shape.size
 
 
+def _corrected_entropies(
+    rng: np.random.Generator, shape: np.ndarray, counts: np.ndarray, draws: int
+) -> np.ndarray:
+    """The one-step correction leaves the mean of log f under the Bayesian bootstrap."""
+    f, weights = (rng.standard_gamma(x, (draws, shape.size), np.float32) for x in (shape, counts))
+    f *= shape.size / f.sum(axis=1, keepdims=True)
+    return np.einsum("ij,ij->i", weights, np.log(np.maximum(f, 1e-30))) / weights.sum(axis=1)
+
+
 def _sieve(n: float) -> tuple[np.ndarray, np.ndarray]:
     """The true coefficients and the prior's scales."""
     k = np.arange(1.0, math.floor(n / math.log(n)) + 1)
     return 1 / k, k**-0.25
 
 
-def gaussian_draws(rng: np.random.Generator, n: float, replications: int) -> np.ndarray:
-    """The squared norm under the Gaussian sieve, from draws."""
+def gaussian_draws(
+    rng: np.random.Generator, n: float, replications: int, tempering: float = 1.0
+) -> np.ndarray:
+    """The squared norm under the Gaussian sieve, from draws. A tempered interval is rescaled."""
     signal, scales = _sieve(n)
-    weight = 1 / (1 + 1 / (n * scales**2))
-    sd = np.sqrt(weight / n).astype(np.float32)
+    weight = 1 / (1 + 1 / (tempering * n * scales**2))
+    sd = np.sqrt(weight / (tempering * n)).astype(np.float32)
 
     def replicate() -> list[float]:
         mean = (weight * rng.normal(signal, n**-0.5)).astype(np.float32)
@@ -53,7 +65,8 @@ def gaussian_draws(rng: np.random.Generator, n: float, replications: int) -> np.
 
         return _summarise(draw_block, signal.size)
 
-    return np.array([replicate() for _ in range(replications)])
+    results = np.array([replicate() for _ in range(replications)])
+    return results[:, :1] + tempering**0.5 * (results - results[:, :1])
 
 
 def gaussian_cumulants(rng: np.random.Generator, n: float, replications: int) -> np.ndarray:
@@ -99,13 +112,22 @@ def uniform_draws(
 
 
 def dirichlet_draws(
-    rng: np.random.Generator, n: float, replications: int, bins: int, concentration: float = 1.0
+    rng: np.random.Generator,
+    n: float,
+    replications: int,
+    bins: int,
+    concentration: float = 1.0,
+    one_step: bool = False,
 ) -> np.ndarray:
     """The negative entropy under a histogram, from gamma draws."""
     probabilities = (0.5 + (np.arange(bins) + 0.5) / bins) / bins
 
     def replicate(counts: np.ndarray) -> list[float]:
         shape = (counts + concentration).astype(np.float32)
+        if one_step:
+            return _summarise(
+                functools.partial(_corrected_entropies, rng, shape, counts.astype(np.float32)), bins
+            )
         return _summarise(lambda draws: _entropies(rng, shape, draws), bins)
 
     return np.array(list(map(replicate, rng.multinomial(int(n), probabilities, replications))))

@@ -76,6 +76,12 @@ def augmented_slope(model: str, sampler: str = "auto", n: float = 1000) -> Study
     return study | {"functionals": {"slope": {"kind": "coefficient", "index": 1}}}
 
 
+def repaired(study: Study, correction: str, **keys: float) -> Study:
+    """One of these studies, with a correction."""
+    method = study["methods"]["method"] | {"correction": correction, **keys}
+    return study | {"methods": {"method": method}}
+
+
 def timed(work: Callable[[], Any], repeats: int = 1) -> tuple[float, Any]:
     """The median seconds that `work` takes, and its last result."""
     seconds = []

@@ -18,6 +18,16 @@ from tests.checks import agrees
         (workloads.squared_norm(200, "uniform_sieve", bound=1), peers.uniform_draws, {"bound": 1}),
         (workloads.entropy(200, 8, "exact"), peers.dirichlet_draws, {"bins": 8}),
         (
+            workloads.repaired(workloads.squared_norm(200), "rescale", tempering=0.5),
+            peers.gaussian_draws,
+            {"tempering": 0.5},
+        ),
+        (
+            workloads.repaired(workloads.entropy(200, 16), "one_step"),
+            peers.dirichlet_draws,
+            {"bins": 16, "one_step": True},
+        ),
+        (
             workloads.adaptive_entropy(200, rate=12, concentration=0.5),
             peers.random_bins,
             {"sizes": np.arange(1, 45), "rate": 12, "concentration": 0.5},

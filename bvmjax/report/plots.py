@@ -64,6 +64,10 @@ def coverage(results: Source, functional: str | None = None, level: float | None
     else:
         axes.set_xscale("log")
         axes.minorticks_off()
+        # So short a range may hold fewer than two powers of ten.
+        if rows["n"].max() < 100 * rows["n"].min():
+            ends = [rows["n"].min(), rows["n"].max()]
+            axes.set_xticks(ends, list(map(sample_size, ends)))
     return canvas.legend(figure, entries)
 
 

@@ -107,6 +107,11 @@ def test_the_measures_are_those_of_morris_white_and_crowther(results, monkeypatc
     assert list(curve) == list(results.summary(levels=[0.8]).coverage)
 
 
+def test_a_short_range_of_n_is_labelled_at_both_ends(results):
+    labels = plots.coverage(results).axes[0].get_xticklabels()
+    assert [float(label.get_text()) for label in labels] == list(results.study.n)
+
+
 def test_the_figures_hold_the_studys_numbers(results):
     found, method = Findings(results), METHODS[1]
     summary = found.summary[found.summary.method == method]
