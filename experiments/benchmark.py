@@ -1,7 +1,8 @@
-"""Time bvmjax beside NumPy and NumPyro on one CPU core."""
+"""Time bvmjax beside NumPy on one CPU core."""
 
 import argparse
 import functools
+import importlib.util
 import json
 import math
 import os
@@ -17,14 +18,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bvmjax.study import process
-from experiments import peers
+from experiments import effective_sizes, peers
 from experiments.workloads import (
     CONFIGS,
     Study,
     adaptive_entropy,
     entropy,
     measure,
-    process_entropy,
     squared_norm,
     timed,
     weighted_norms,
@@ -32,8 +32,6 @@ from experiments.workloads import (
 
 REPEATS = 3
 PEER_SECONDS = 1.0
-# The chains of a peer whose median effective size stands for all.
-DIAGNOSED = 64
 
 
 class Workload(NamedTuple):
@@ -94,9 +92,6 @@ WORKLOADS = [
     _random_steps("E at n = 300", 3000, 2, 300, np.arange(2, 41)),
     _random_steps("E at n = 1e6", 200, 2, 1e6, np.arange(90, 201)),
 ]
-# For workload C: each sampler's replications, and its target beside NumPyro as it comes.
-CHAINS = {"auto": (2000, 200), "hmc": (1000, None), "nuts": (500, 25)}
-PEER_COORDINATES = {"cholesky": 8, "eigenvectors": 24, "laplace": 48}
 
 
 def check_same_bias(name: str, ours: dict[str, Any], their_means: np.ndarray) -> None:
@@ -107,56 +102,20 @@ def check_same_bias(name: str, ours: dict[str, Any], their_means: np.ndarray) ->
         raise RuntimeError(f"{name}: the peer computes something else")
 
 
-def rate_of(name: str, run: Callable[[], np.ndarray], ours: dict[str, Any]) -> float:
-    """A peer's tail effective draws per second, by the estimator that bvmjax uses."""
-    from blackjax.diagnostics import ess_tail
-
+def rate_of(
+    name: str, run: Callable[[], np.ndarray], ours: dict[str, Any]
+) -> tuple[float, np.ndarray]:
+    """A peer's tail effective draws per second, and its draws with a row for each data set."""
     seconds, draws = timed(run)
     check_same_bias(name, ours, draws.mean(axis=1))
-    sizes = [ess_tail(chain[None]) for chain in draws[:DIAGNOSED]]
-    rate = float(np.median(sizes) * len(draws) / seconds)
+    rate = effective_sizes.median_tail(draws[:, None]) * len(draws) / seconds
     print(f"{name}: {rate:.0f} per second", flush=True)
-    return rate
-
-
-def peer_rate(name: str, replicate: Callable, replications: int, ours: dict[str, Any]) -> float:
-    """The same for a loop over seeds, once compiled."""
-    replicate(replications)
-    return rate_of(name, lambda: np.array(list(map(replicate, range(replications)))), ours)
+    return rate, draws
 
 
 def own_rate(figures: dict[str, Any]) -> float:
     """The same for what `measure` gave."""
     return figures["ess_tail"] * figures["replications"] / figures["seconds"]
-
-
-def compare_chains() -> list[dict[str, Any]]:
-    """Workload C in tail effective draws per second."""
-    from experiments import numpyro_peers
-
-    ours = {
-        name: measure(process_entropy(name), size, REPEATS) for name, (size, _) in CHAINS.items()
-    }
-    rates = {
-        name: peer_rate(
-            f"C, NumPyro in {name} coordinates", numpyro_peers.nuts(name, 1e4), size, ours["auto"]
-        )
-        for name, size in PEER_COORDINATES.items()
-    }
-
-    rows = []
-    for name, figures in ours.items():
-        rate = own_rate(figures)
-        ratios, target = {peer: rate / rates[peer] for peer in rates}, CHAINS[name][1]
-        print(
-            f"C, {name} ({figures['sampler']}): {rate:.0f} per second, {figures['failed']} failed;"
-            f" ratios {', '.join(f'{ratio:.1f}' for ratio in ratios.values())}; target {target};"
-            f" compiled in {figures['compile_seconds']:.1f} s",
-            flush=True,
-        )
-        verdict = {"ratios": ratios, "target": target, "met": ratios["cholesky"] >= (target or 0)}
-        rows.append({"workload": f"C, {name}", "rate": rate, "peers": rates} | figures | verdict)
-    return rows
 
 
 def compare(workload: Workload) -> dict[str, Any]:
@@ -247,7 +206,8 @@ def start(description: str, pinned: bool = True) -> Path:
 
 def write(out: Path, figures: dict[str, Any]) -> None:
     """Store the figures, with what they were measured on."""
-    versions = {name: version(name) for name in ("bvmjax", "jax", "numpy", "numpyro")}
+    names = ("bvmjax", "jax", "numpy", "arviz", "numpyro", "nutpie", "pymc", "cmdstanpy")
+    versions = {name: version(name) for name in names if importlib.util.find_spec(name)}
     setting = {"machine": platform.platform(), "versions": versions}
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_text(json.dumps(setting | figures, indent=2) + "\n")
@@ -261,7 +221,7 @@ def main() -> None:
     commands.append(time_command("workload_c_nuts", 1000))
     commands.append(time_command("workload_e_1e6", 64))
     print(f"{'ms per replication':42} route       bvmjax     NumPy   ratio target compile/s")
-    rows = [compare(workload) for workload in WORKLOADS] + compare_chains()
+    rows = [compare(workload) for workload in WORKLOADS]
 
     write(out, {"workloads": rows, "command_line": commands})
     if missed := [row["workload"] for row in rows if not row["met"]]:

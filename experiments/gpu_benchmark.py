@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from experiments import benchmark
+from experiments import benchmark, effective_sizes
 from experiments.workloads import Study, augmented_slope, measure, process_entropy
 
 TARGET = 10
@@ -12,8 +12,9 @@ TARGET = 10
 def compare(name: str, study: Study, replications: int, peer: Any, batch: int) -> dict[str, Any]:
     """The `peer` samples one `batch` of data sets."""
     ours = measure(study, replications, repeats=1)
+    ours["ess_tail"] = effective_sizes.of_study(study, replications)
     rate = benchmark.own_rate(ours)
-    theirs = benchmark.rate_of(f"{name}, NumPyro", peer().vmapped(batch), ours)
+    theirs, _ = benchmark.rate_of(f"{name}, NumPyro", peer().vmapped(batch), ours)
     print(f"{name}: {rate:.0f} per second; ratio {rate / theirs:.1f}, target {TARGET}", flush=True)
     verdict = {"ratio": rate / theirs, "target": TARGET, "met": rate >= TARGET * theirs}
     return {"workload": name, "rate": rate, "peer": theirs, "peer_batch": batch} | ours | verdict
@@ -24,7 +25,10 @@ def main() -> None:
     from experiments import numpyro_peers
 
     workloads = {
-        "C": (process_entropy("auto"), functools.partial(numpyro_peers.nuts, "eigenvectors", 1e4)),
+        "C": (
+            process_entropy("auto"),
+            functools.partial(numpyro_peers.process, 10_000, "eigenvectors"),
+        ),
         "D": (augmented_slope("student_t"), functools.partial(numpyro_peers.student_t, 1000, True)),
     }
     replications, batch = (50, 4) if rehearsal else (100_000, 4096)

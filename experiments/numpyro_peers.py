@@ -1,5 +1,6 @@
 """Studies as a NumPyro user would write them: float64, one compilation, and a loop or vmap."""
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -8,9 +9,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import gammaln
 from numpyro.infer import hmc
-from scipy import integrate, special
 
-CELLS, WARM_UP, DRAWS = 256, 300, 1000
+from experiments import posteriors
+from experiments.posteriors import CELLS, DRAWS, WARM_UP
 
 
 class Peer(NamedTuple):
@@ -29,8 +30,7 @@ class Peer(NamedTuple):
         """A compiled program for the draws of this many data sets at once."""
 
         def arguments() -> tuple[jax.Array, np.ndarray]:
-            rng = np.random.default_rng(0)
-            data = np.array([self.simulate(rng) for _ in range(count)])
+            data = np.array([self.simulate(np.random.default_rng(seed)) for seed in range(count)])
             return jax.random.split(jax.random.key(0), count), data
 
         with jax.enable_x64(True):
@@ -43,59 +43,20 @@ class Peer(NamedTuple):
         return run
 
 
-def _covariance() -> np.ndarray:
-    """That of the Riemann-Liouville process with alpha = 1, whose integral is elementary."""
-    x = (np.arange(CELLS) + 0.5) / CELLS
-    s, t = np.meshgrid(x, x)
-    ratio = (np.sqrt(s) + np.sqrt(t)) ** 2 / np.where(s == t, 1, np.abs(s - t))
-    integral = (s + t) * np.sqrt(s * t) / 4 - (s - t) ** 2 * np.log(ratio) / 8
-    return 1 + s * t + (s * t) ** 2 + integral
-
-
-def _probabilities() -> np.ndarray:
-    def density(x: float) -> float:
-        return np.exp(np.sin(2 * np.pi * x)) / special.i0(1)
-
-    return np.array([integrate.quad(density, j / CELLS, (j + 1) / CELLS)[0] for j in range(CELLS)])
-
-
-def nuts(coordinates: str, n: float) -> Peer:
-    """Workload C: the negative entropy.
-
-    The `coordinates` are the prior's "cholesky" factor, its "eigenvectors", or the "laplace"
-    approximation at the expected counts, which is bvmjax's idea.
-    """
-    probabilities, factor = _probabilities(), np.linalg.cholesky(_covariance())
-    centre, root = np.zeros(CELLS), None
-    if coordinates == "eigenvectors":
-        values, vectors = np.linalg.eigh(_covariance())
-        factor = vectors * np.sqrt(values)
-    if coordinates == "laplace":
-        for _ in range(20):
-            fitted = special.softmax(factor @ centre)
-            information = n * factor.T @ (np.diag(fitted) - np.outer(fitted, fitted)) @ factor
-            values, vectors = np.linalg.eigh(np.eye(CELLS) + information)
-            root = vectors / np.sqrt(values)
-            centre += root @ root.T @ (n * factor.T @ (probabilities - fitted) - centre)
+def process(n: int, coordinates: str, **adaptation: bool) -> Peer:
+    """Workload C: the negative entropy."""
+    own = posteriors.process(coordinates, n)
 
     def log_weights(z: jax.Array) -> jax.Array:
-        linear = factor @ z if root is None else factor @ centre + (factor @ root) @ z
-        return jax.nn.log_softmax(linear)
-
-    def log_prior(z: jax.Array) -> jax.Array:
-        # The root's columns are orthogonal.
-        return -z @ z / 2 if root is None else -(centre @ root) @ z - (z / values) @ z / 2
+        return jax.nn.log_softmax(own.offset + own.matrix @ z)
 
     def potential_for(counts: jax.Array) -> Callable[[jax.Array], jax.Array]:
-        return lambda z: -counts @ log_weights(z) - log_prior(z)
+        return lambda z: (z - own.means) ** 2 @ own.precisions / 2 - counts @ log_weights(z)
 
     def entropy(z: jax.Array) -> jax.Array:
         return jnp.exp(logs := log_weights(z)) @ logs + np.log(CELLS)
 
-    def simulate(rng: np.random.Generator) -> np.ndarray:
-        return rng.multinomial(int(n), probabilities).astype(float)
-
-    return _replicator(potential_for, entropy, simulate, CELLS, adapt_mass_matrix=root is None)
+    return _replicator(potential_for, entropy, own.simulate, CELLS, **adaptation)
 
 
 def weibull(n: int) -> Peer:
@@ -121,7 +82,7 @@ def _log_tilt(z: jax.Array) -> jax.Array:
     return jax.nn.log_sigmoid(2 * z)
 
 
-def student_t(n: int, dense_mass: bool, nu: float = 2.5) -> Peer:
+def student_t(n: int, dense_mass: bool) -> Peer:
     """Workload D: the slope of the augmented Student-t regression."""
 
     def potential_for(data: jax.Array) -> Callable[[jax.Array], jax.Array]:
@@ -138,20 +99,13 @@ def student_t(n: int, dense_mass: bool, nu: float = 2.5) -> Peer:
 
         return potential
 
-    def simulate(rng: np.random.Generator) -> np.ndarray:
-        x = rng.standard_normal(n)
-        return np.stack([x, 1 + x + np.sqrt(1 - 2 / nu) * rng.standard_t(nu, n)])
-
+    simulate = functools.partial(posteriors.student_t_data, n=n)
     return _replicator(potential_for, lambda z: z[1], simulate, 6, dense_mass=dense_mass)
 
 
 def augmented_weibull(n: int, dense_mass: bool) -> Peer:
-    """Workload F, with a constant like bvmjax's, from 64 nodes at only 16 values of delta'x."""
-    steps = np.linspace(-3.0, 3.2, 64)
-    nodes = steps - np.exp(-steps)
-    weights = special.softmax(np.log1p(np.exp(-steps)) + nodes - np.exp(nodes))
-    points = np.polynomial.chebyshev.chebpts1(16)
-    fit = np.linalg.inv(np.vander(points))
+    """Workload F."""
+    nodes, weights, points, fit = posteriors.weibull_rule()
 
     def potential_for(data: jax.Array) -> Callable[[jax.Array], jax.Array]:
         x, logs = data
@@ -174,10 +128,7 @@ def augmented_weibull(n: int, dense_mass: bool) -> Peer:
 
         return potential
 
-    def simulate(rng: np.random.Generator) -> np.ndarray:
-        x = rng.standard_normal(n)
-        return np.stack([x, 1 + x + np.log(rng.weibull(0.5, n) / 2)])
-
+    simulate = functools.partial(posteriors.weibull_data, n=n)
     return _replicator(potential_for, lambda z: z[1], simulate, 5, dense_mass=dense_mass)
 
 

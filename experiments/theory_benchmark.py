@@ -7,8 +7,10 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import bvmjax
-from experiments.benchmark import REPEATS, peer_rate, start, time_command, write
+from experiments.benchmark import REPEATS, rate_of, start, time_command, write
 from experiments.workloads import CONFIGS, Study, config, entropy, measure, squared_norm, timed
 
 OFF = "theory_replications = 0\n"
@@ -47,7 +49,9 @@ def own_model(n: int, replications: int) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         results = bvmjax.run(study, folder, progress=False)
         ours, timings = results.summary().iloc[0].to_dict(), results.manifest["timings"]
-    theirs = peer_rate(f"own model at n = {n}, NumPyro", numpyro_peers.weibull(n), 40, ours)
+    (peer := numpyro_peers.weibull(n))(0)
+    name = f"own model at n = {n}, NumPyro"
+    theirs, _ = rate_of(name, lambda: np.array(list(map(peer, range(40)))), ours)
     rate = ours["ess_tail"] * replications / timings["run_seconds"]
     print(f"own model at n = {n}: {rate:.0f} per second, NumPyro {theirs:.0f}, {timings}")
     return {"n": n, "rate": rate, "peer_rate": theirs, **timings}

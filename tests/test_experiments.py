@@ -5,8 +5,9 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import special
 
-from experiments import paper, paper_index, peers, workloads
+from experiments import effective_sizes, paper, paper_index, peers, posteriors, workloads
 from tests.checks import agrees
 
 
@@ -23,9 +24,9 @@ from tests.checks import agrees
             {"tempering": 0.5},
         ),
         (
-            workloads.repaired(workloads.entropy(200, 16), "one_step"),
+            workloads.repaired(workloads.entropy(200, 64), "one_step"),
             peers.dirichlet_draws,
-            {"bins": 16, "one_step": True},
+            {"bins": 64, "one_step": True},
         ),
         (
             workloads.adaptive_entropy(200, rate=12, concentration=0.5),
@@ -79,3 +80,22 @@ def test_make_rebuilds_only_the_results_that_are_stale(tmp_path):
     assert rebuilt("--what-if=configs/adaptation.toml") == ["proposition-2"]
     assert rebuilt("--what-if=experiments/theorem_5_1.py") == ["theorem-5-1"]
     assert rebuilt("DATASETS=2000") == ["student-t-table", "weibull-table"]
+
+
+def test_the_peers_coordinates_give_one_prior():
+    found = [posteriors.process(name, 10_000) for name in ("cholesky", "eigenvectors", "laplace")]
+    covariances = [each.matrix / each.precisions @ each.matrix.T for each in found]
+    for each, covariance in zip(found, covariances, strict=True):
+        np.testing.assert_allclose(each.offset + each.matrix @ each.means, 0, atol=1e-7)
+        np.testing.assert_allclose(covariance, covariances[0], atol=1e-7)
+    laplace = found[-1]
+    slope = laplace.n * (laplace.probabilities - special.softmax(laplace.offset)) @ laplace.matrix
+    np.testing.assert_allclose(slope, -laplace.precisions * laplace.means, atol=1e-7)
+
+
+def test_a_peer_with_other_posteriors_is_noticed():
+    first, second = np.random.default_rng(0).normal(size=(2, 8, 1000))
+    assert effective_sizes.median_tail(first[:, None]) == pytest.approx(1000, rel=0.15)
+    effective_sizes.check_same_posteriors("same", first, second)
+    with pytest.raises(RuntimeError, match="something else"):
+        effective_sizes.check_same_posteriors("shifted", first, second + 0.2)
