@@ -2,7 +2,7 @@
 # make bench | gpu-bench | gpu-check
 # make paper [SIZE=smoke|default|full], or one of $(PAPER) below | fit-coverage | api
 # CUDA=12 or CUDA=13 installs that CUDA build of JAX. PYTHON chooses the interpreter.
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 CUDA ?=
 VENV ?= .venv
 RESULTS ?= results
@@ -66,7 +66,7 @@ lint: $(TOOLS)
 bench: $(TOOLS)
 	$(BIN)/python -m experiments.benchmark --out $(RESULTS)/benchmark.json
 	$(BIN)/python -m experiments.theory_benchmark --out $(RESULTS)/theory-benchmark.json
-	$(BIN)/python -m experiments.augmentation_benchmark --out $(RESULTS)/augmentation-benchmark.json
+	$(BIN)/python -m experiments.chain_benchmark --out $(RESULTS)/chain-benchmark.json
 	$(BIN)/python -m experiments.fit_benchmark --out $(RESULTS)/fit-benchmark.json
 	$(BIN)/python -m experiments.repair_benchmark --out $(RESULTS)/repair-benchmark.json
 	$(BIN)/python -m experiments.scaling_benchmark --out $(RESULTS)/scaling-benchmark.json
@@ -132,11 +132,11 @@ wheel: $(UV)
 	$(UV) build --wheel --python $(BIN)/python
 
 lock: $(UV)
-	$(UV) pip compile pyproject.toml --quiet --all-extras --universal --python-version 3.11 \
+	$(UV) pip compile pyproject.toml --quiet --all-extras --universal --upgrade \
 		--no-annotate --custom-compile-command "make lock" -o requirements.lock
 
 $(UV):
-	@$(PYTHON) -c 'import sys; sys.exit("bvmjax needs Python 3.11 or newer: set PYTHON" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -c 'import sys; sys.exit("bvmjax needs Python 3.14 or newer: set PYTHON" if sys.version_info < (3, 14) else 0)'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet -c requirements.lock uv
 

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from bvmjax.core.interfaces import AbstractFunctional, Parameter
+from bvmjax.core.interfaces import AbstractFunctional
 from bvmjax.core.parameters import AbstractDensity, AbstractParameter, Scalar
 from bvmjax.core.regression import AugmentedParameter
 from bvmjax.numerics.checks import require
@@ -46,7 +46,7 @@ class WeightedSquares(AbstractFunctional):
         return jnp.sum(self.weights[:, None] * jax.tree.leaves(parameters)[0] ** 2, axis=0)
 
 
-class AbstractLinear(AbstractFunctional[Parameter]):
+class AbstractLinear[Parameter: AbstractParameter](AbstractFunctional[Parameter]):
     """A functional that is linear in the parameter."""
 
     def restrict(self, template: Parameter) -> Quadratic:

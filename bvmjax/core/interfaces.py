@@ -2,7 +2,7 @@
 
 import abc
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import equinox as eqx
 import jax
@@ -12,12 +12,8 @@ from bvmjax.core.geometry import AbstractGeometry, at_resolution, coordinates, s
 from bvmjax.core.parameters import AbstractParameter, Real, Scalar
 from bvmjax.core.statistics import AbstractStatistic
 
-Parameter = TypeVar("Parameter", bound=AbstractParameter)
-Statistic = TypeVar("Statistic", bound=AbstractStatistic)
-Data = TypeVar("Data")
 
-
-class AbstractFunctional(eqx.Module, Generic[Parameter]):
+class AbstractFunctional[Parameter: AbstractParameter](eqx.Module):
     """A differentiable map psi from a parameter to a number."""
 
     @abc.abstractmethod
@@ -42,7 +38,7 @@ class AbstractFunctional(eqx.Module, Generic[Parameter]):
         return self
 
 
-class AbstractExperiment(eqx.Module, Generic[Data]):
+class AbstractExperiment[Data](eqx.Module):
     """The law of one data set, at a given truth and n."""
 
     @abc.abstractmethod
@@ -50,7 +46,7 @@ class AbstractExperiment(eqx.Module, Generic[Data]):
         """One data set."""
 
 
-class AbstractModel(eqx.Module, Generic[Parameter, Data, Statistic]):
+class AbstractModel[Parameter: AbstractParameter, Data, Statistic: AbstractStatistic](eqx.Module):
     """A likelihood, with the reduction of data to what it depends on."""
 
     @abc.abstractmethod
@@ -89,7 +85,7 @@ class AbstractTruth(eqx.Module):
         """psi(eta_0), and an estimate of its numerical error."""
 
 
-class AbstractPosterior(eqx.Module, Generic[Parameter]):
+class AbstractPosterior[Parameter: AbstractParameter](eqx.Module):
     """A posterior that is known in closed form."""
 
     @abc.abstractmethod
@@ -111,7 +107,7 @@ class AbstractPosterior(eqx.Module, Generic[Parameter]):
         return None
 
 
-class AbstractPrior(eqx.Module, Generic[Parameter]):
+class AbstractPrior[Parameter: AbstractParameter](eqx.Module):
     """A law of the parameter."""
 
     @property
@@ -124,7 +120,7 @@ class AbstractPrior(eqx.Module, Generic[Parameter]):
         """One draw."""
 
 
-class AbstractFixedPrior(AbstractPrior[Parameter]):
+class AbstractFixedPrior[Parameter: AbstractParameter](AbstractPrior[Parameter]):
     """A prior on `size` coefficients or bins, K_n, in `dimension` unconstrained coordinates."""
 
     # Either may be a field or a property, which only Equinox can express.
@@ -153,7 +149,9 @@ class AbstractFixedPrior(AbstractPrior[Parameter]):
         """The parameter at these coordinates."""
 
 
-class AbstractConjugatePrior(AbstractFixedPrior[Parameter], Generic[Parameter, Statistic]):
+class AbstractConjugatePrior[Parameter: AbstractParameter, Statistic: AbstractStatistic](
+    AbstractFixedPrior[Parameter]
+):
     """A prior whose posterior is known in closed form."""
 
     quadrature_nodes: eqx.AbstractClassVar[int]

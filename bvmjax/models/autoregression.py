@@ -6,7 +6,7 @@ A data set is n transitions. The likelihood is given the first value.
 import abc
 import math
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, final
+from typing import Any, final
 
 import equinox as eqx
 import jax
@@ -31,9 +31,8 @@ from bvmjax.numerics.checks import require, require_digits, require_float64
 from bvmjax.numerics.markov import NormalMixture
 from bvmjax.ranges import TRANSITIONS
 
-State = TypeVar("State")
 Block = Float[Array, " block"]
-Visit = Callable[[State, Block, Block, Bool[Array, " block"]], State]
+type Visit[State] = Callable[[State, Block, Block, Bool[Array, " block"]], State]
 
 BLOCK = 500
 # Successors are added up as whole numbers of this unit, so that no order of additions matters.
@@ -44,7 +43,7 @@ class AbstractSeries(eqx.Module):
     """Y_0, ..., Y_n."""
 
     @abc.abstractmethod
-    def fold(self, visit: Visit, state: State) -> State:
+    def fold[State](self, visit: Visit[State], state: State) -> State:
         """Call visit(state, values, successors, whether they count) on one block after another."""
 
 
@@ -61,7 +60,7 @@ class Series(AbstractSeries):
             "a series must be finite, and scaled so that its noise has the variance 1",
         )
 
-    def fold(self, visit: Visit, state: State) -> State:
+    def fold[State](self, visit: Visit[State], state: State) -> State:
         return visit(state, self.values[:-1], self.values[1:], jnp.ones(self.values.size - 1, bool))
 
 
@@ -82,7 +81,7 @@ class Chain(AbstractSeries):
         _, successors = jax.lax.scan(step, first, noise)
         return jnp.append(first, successors[:-1]), successors
 
-    def fold(self, visit: Visit, state: State) -> State:
+    def fold[State](self, visit: Visit[State], state: State) -> State:
         def advance(index: Array, carry: tuple[Scalar, State]) -> tuple[Scalar, State]:
             values, successors = self._block(index, carry[0])
             counted = index * BLOCK + jnp.arange(values.size) < self.n

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from bvmjax.core import Observations, Scalar
@@ -148,7 +147,9 @@ def by_row(
     def at(row: tuple[PRNGKeyArray, Any]) -> Any:
         return summarise(conditional(row[0], model, parameter, row[1], -(-draws // count)))
 
-    return jax.lax.map(at, (jax.random.split(draws_key, count), rows), batch_size=np.gcd(count, 64))
+    return jax.lax.map(
+        at, (jax.random.split(draws_key, count), rows), batch_size=math.gcd(count, 64)
+    )
 
 
 def products(

@@ -1,16 +1,14 @@
 """Keeping library calls out of batches that a CPU cannot be trusted with."""
 
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 from jaxtyping import Array
 
-Argument = TypeVar("Argument")
-Result = TypeVar("Result")
 
-
-def one_at_a_time(function: Callable[[Argument], Result]) -> Callable[[Argument], Result]:
+def one_at_a_time[Argument, Result](
+    function: Callable[[Argument], Result],
+) -> Callable[[Argument], Result]:
     """The function, which on a CPU `vmap` turns into a loop. It cannot be differentiated.
 
     There, batched FFTs and LAPACK calls wait for XLA's threads from within one of them. Once all

@@ -1,14 +1,13 @@
 """Newton's method with backtracking."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
 Vector = Float[Array, " dimension"]
-Kept = TypeVar("Kept")
 
 _MOST_EVALUATIONS, _TOLERANCE = 400, 1e-4
 
@@ -27,7 +26,7 @@ def maximise(
     return maximise_keeping(log_density, start, lambda *at: (solve(*at), None), tolerance)[:2]
 
 
-def maximise_keeping(
+def maximise_keeping[Kept](
     log_density: Callable[[Vector], Float[Array, ""]],
     start: Vector,
     solve: Callable[[Vector, Vector], tuple[Vector, Kept]],

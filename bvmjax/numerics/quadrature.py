@@ -63,7 +63,7 @@ def gamma_rule(
         residual = slope - y - target
         y -= residual * slope / (slope**2 - residual * (slope + 1) / 2)
     nodes = jnp.where(near, series, jnp.exp(y) - 1)
-    weights = hermite_weights[:, None] * e / nodes
+    weights = jnp.asarray(hermite_weights)[:, None] * e / nodes
     return nodes, weights / weights.sum(axis=0, keepdims=True)
 
 

@@ -1,7 +1,7 @@
 """The posterior of a normal mean under a Student-t prior, as a mixture of normal laws."""
 
 from collections.abc import Callable
-from typing import TypeVar, final
+from typing import final
 
 import jax
 import jax.numpy as jnp
@@ -10,8 +10,6 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from bvmjax.numerics.cumulants import ORDER, cumulants_from_moments, moments_from_cumulants
 from bvmjax.numerics.distributions import AbstractCoordinates, Normal
 from bvmjax.numerics.variates import normal_from_words, uniform_from_words, word_pairs
-
-State = TypeVar("State")
 
 
 def normal_update(observed: Array, noise_variance: Array, prior_variance: Array) -> Normal:
@@ -34,7 +32,7 @@ class StudentPosterior(AbstractCoordinates):
     scale: Float[Array, " size"]
     nu: Float[Array, ""]
 
-    def _fold(self, visit: Callable[[State, Array, Array], State], start: State) -> State:
+    def _fold[State](self, visit: Callable[[State, Array, Array], State], start: State) -> State:
         """Call visit(state, log weight, prior variance) for each component."""
         # Given x, p is Gamma((nu + 1) / 2): cover it down to exp(-20) for every plausible x.
         shape = (self.nu + 1) / 2

@@ -33,7 +33,8 @@ class Subdivision(eqx.Module):
         remaining = lengths.repeat(lengths) - ranks
         # Levels are padded to blocks of one width, so a single binomial sampler is compiled.
         width = max(1, (self.size - firsts.size) // 16)
-        masses, levels = weights.astype(float), [np.zeros((3, 0))]
+        masses = weights.astype(float)
+        levels: list[np.ndarray] = [np.zeros((3, 0))]
         for level in range(int(lengths.max() - 1).bit_length()):
             step = 2**level
             sources = cells[(ranks % (2 * step) == 0) & (step < remaining)]

@@ -3,7 +3,7 @@
 import abc
 import math
 from collections.abc import Sequence
-from typing import Generic, final
+from typing import final
 
 import equinox as eqx
 import jax
@@ -12,15 +12,20 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 from scipy import special
 
-from bvmjax.core import AbstractPosterior, AbstractPrior, Scalar
-from bvmjax.core.interfaces import Parameter, Statistic
+from bvmjax.core import (
+    AbstractParameter,
+    AbstractPosterior,
+    AbstractPrior,
+    AbstractStatistic,
+    Scalar,
+)
 from bvmjax.numerics.checks import require, require_float64
 
 # The posterior mass in this top share of a range that was cut stands for the mass beyond it.
 GUARD_SHARE = 0.05
 
 
-class AbstractFamily(eqx.Module, Generic[Parameter, Statistic]):
+class AbstractFamily[Parameter: AbstractParameter, Statistic: AbstractStatistic](eqx.Module):
     """A conjugate prior for each size, with an evidence in closed form.
 
     A traced size comes as a float, and its arrays are padded with zeros to a static width.
@@ -117,7 +122,9 @@ class SizeWeights(AbstractSizeLaw):
 
 
 @final
-class RandomSize(AbstractPrior[Parameter], Generic[Parameter, Statistic]):
+class RandomSize[Parameter: AbstractParameter, Statistic: AbstractStatistic](
+    AbstractPrior[Parameter]
+):
     """The prior that draws a size from `law`, up to `largest`, and then from `family`."""
 
     family: AbstractFamily[Parameter, Statistic]

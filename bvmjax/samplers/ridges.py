@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from typing import final
 
@@ -77,7 +78,7 @@ def fit(
         crest, values = jax.lax.scan(step, start, length=_STEPS)
         return crest - start, values[-1]
 
-    batch = np.gcd(len(along), _POINTS_PER_TERM * max(1, min(4, at_once // _POINTS_PER_TERM)))
+    batch = math.gcd(len(along), _POINTS_PER_TERM * max(1, min(4, at_once // _POINTS_PER_TERM)))
     offsets, heights = jax.lax.map(climb, along @ basis.T, batch_size=batch)
     found = jnp.isfinite(heights + offsets.sum(axis=1))
     heights = jnp.where(found, heights, -1e300)

@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import equinox as eqx
 import jax
@@ -19,8 +19,6 @@ from bvmjax.numerics.compiling import Frozen
 from bvmjax.samplers import AbstractSampler
 from bvmjax.study.device import AXIS, Device, is_out_of_memory
 from bvmjax.study.replicate import Cell, replicate
-
-Outcome = TypeVar("Outcome")
 
 _log = logging.getLogger("bvmjax")
 _LEAST_REPLICATIONS_PER_CALL = 2048
@@ -123,7 +121,7 @@ class Kernel:
             indices = indices[len(parts[-1]["mean"]) :]
         return jax.tree.map(lambda *values: np.concatenate(values), *parts)
 
-    def _within_memory(self, work: Callable[[tuple[int, int, int]], Outcome]) -> Outcome:
+    def _within_memory[Outcome](self, work: Callable[[tuple[int, int, int]], Outcome]) -> Outcome:
         """Do the work in the present shape, which is halved for good whenever memory runs out."""
         while True:
             steps, devices, batch = shape = self._shape

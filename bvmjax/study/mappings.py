@@ -7,13 +7,10 @@ compilation past the limit crashes the process.
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import TypeVar
 
 import jax
 
 from bvmjax.samplers import AbstractChain, AbstractSampler
-
-Task = TypeVar("Task")
 
 _MAPPINGS = Path("/proc/self/maps")
 _THEORY = 600
@@ -35,7 +32,7 @@ def most_needed(routes: Sequence[AbstractSampler], sizes: int) -> int:
     return _THEORY + (1200 if sizes == 1 else 2200) * len(routes)
 
 
-def waves(tasks: list[Task], needed: Callable[[Task], int]) -> Iterator[list[Task]]:
+def waves[Task](tasks: list[Task], needed: Callable[[Task], int]) -> Iterator[list[Task]]:
     """The tasks, in groups whose code fits at once."""
     wave: list[Task] = []
     for task in tasks:

@@ -5,17 +5,15 @@ import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent import futures
-from typing import Any, TypeVar
+from typing import Any
 
 from rich import progress as bars
 from rich.console import Console
 
 from bvmjax.study.device import Device
 
-Item = TypeVar("Item")
 
-
-def in_parallel(
+def in_parallel[Item](
     function: Callable[[Item], Any],
     items: Iterable[Item],
     workers: int | None = None,

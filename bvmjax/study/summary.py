@@ -123,7 +123,8 @@ class Summary:
     @np.errstate(invalid="ignore", over="ignore", divide="ignore")
     def examine(self, rows: pa.Table, efficient_sd: float) -> None:
         """A block with the `THEORY_INPUTS`. The efficient interval has this standard error."""
-        examined = ~np.isnan(_columns(rows, "efficient_estimate", "squared_error")).all(axis=0)
+        marks = np.stack(_columns(rows, "efficient_estimate", "squared_error"))
+        examined = ~np.isnan(marks).all(axis=0)
         estimate, kolmogorov, lipschitz, squares, tail, bulk, true_value = (
             column[examined] for column in _columns(rows, *THEORY_INPUTS)
         )

@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import PRNGKeyArray
@@ -25,8 +25,6 @@ from bvmjax.samplers.laplace import has_independent_coordinates
 from bvmjax.study.batches import Kernel, simulate_statistics
 from bvmjax.study.device import Device
 from bvmjax.study.plan import Task
-
-Route = TypeVar("Route", bound=AbstractSampler)
 
 # Costly cells have many coordinates, so their posteriors vary little and a few of them suffice.
 _PILOT_NANOSECONDS, _PILOT_RANGE, _DATA_RANGE = 1e9, (4, 32), (16, 128)
@@ -115,7 +113,7 @@ class Pilot:
         kernel = Kernel(self._cell, route, self._device, most, pilot=True)
         return kernel(self._key, np.arange(count))
 
-    def _fitted(self, route: Route) -> Route:
+    def _fitted[Route: AbstractSampler](self, route: Route) -> Route:
         cell = self._cell
         # Truths from the prior have nothing in common, and a product needs nothing shared.
         if cell.truth is None or has_independent_coordinates(cell.model, cell.prior):

@@ -343,7 +343,6 @@ def test_draws_become_a_tree_of_chains(tree):
     assert not agrees(weights.mean(["chain", "draw"]), law.mean()[::-1], errors)
 
 
-@pytest.mark.skipif(sys.version_info < (3, 12), reason="ArviZ 1.x needs Python 3.12")
 def test_arviz_reads_the_tree(tree):
     import arviz
 
