@@ -38,7 +38,7 @@ def _replicator(
             seed=seed,
             save_warmup=False,
             progress_bar=False,
-            low_rank_modified_mass_matrix=low_rank,
+            adaptation="low_rank" if low_rank else "diag",
             # An InferenceData takes longer to make than a small posterior does.
             return_raw_trace=True,
         )

@@ -79,6 +79,8 @@ def test_ctrl_c_sigterm_and_a_time_limit_each_leave_a_study_that_says_it_is_unfi
 ):
     ran = program(f"{COMMAND} out --time-limit 0.01")
     assert (ran.returncode, "UNFINISHED: 120000 of 120000" in ran.stdout) == (3, True)
+    # A shell's background job ignores Ctrl-C, and so would the command that it starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     for stop in signal.SIGINT, signal.SIGTERM:
         process = started_writing(out)
         process.send_signal(stop)
