@@ -73,8 +73,8 @@ def _jitted(mesh: Mesh, **compiler_options: int | str) -> jax.stages.Wrapped:
     def on_one_device(
         key: PRNGKeyArray, cell: Frozen, sampler: AbstractSampler, indices: Array, used_steps: Array
     ) -> dict[str, Array]:
-        results = replicate_batches(key, cell.thaw(), sampler, indices[:, 0], used_steps[0])
-        return {name: values[:, None] for name, values in results.items()}
+        # The devices' batches end up side by side. Reshaping them would cost a copy.
+        return replicate_batches(key, cell.thaw(), sampler, indices[:, 0], used_steps[0])
 
     specs = (shared, shared, shared, split, PartitionSpec(AXIS))
     sharded = jax.shard_map(
@@ -158,7 +158,7 @@ class Kernel:
         results = executable(key, *self._constants, padded.reshape(shape), used_steps)
 
         def fetch(values: Any) -> np.ndarray:
-            return np.asarray(values).reshape(padded.size, *values.shape[3:])[: indices.size]
+            return np.asarray(values).reshape(padded.size, *values.shape[2:])[: indices.size]
 
         tables = results.pop("table", None)
         fetched = {name: fetch(values) for name, values in jax.device_get(results).items()}
