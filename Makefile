@@ -23,7 +23,8 @@ UV := $(BIN)/uv
 INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode -c requirements.lock
 PACKAGE := $(VENV)/package$(CUDA).installed
 TOOLS := $(VENV)/tools$(CUDA).installed
-PYTEST := $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+# The workers fill the cores, and on full cores the threads of a BLAS spend their time waiting.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 THEOREMS := theorem-2-1 theorem-3-1-recentring theorem-3-1-decay theorem-3-1-size \
 	theorem-3-1-lipschitz theorem-4-2 proposition-2 theorem-4-3 theorem-5-1

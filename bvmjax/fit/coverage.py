@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from bvmjax.fit import summaries
 from bvmjax.fit.settings import Settings
@@ -66,7 +67,8 @@ def study(scenarios: Mapping[str, Scenario], settings: Settings, progress: bool)
 
     indices = range(settings.replications)
     first, *jobs = itertools.product(scenarios, indices)
-    with progress_bar(progress) as bar:
+    # The trials fill the cores, and more threads within each would only wait for one another.
+    with threadpool_limits(1, "blas"), progress_bar(progress) as bar:
         # The first runs alone, so that nothing is compiled twice.
         trials = dict([run(first)])
         trials.update(bar.track(in_parallel(run, jobs), len(jobs), description="Checking"))
