@@ -24,7 +24,9 @@ INSTALL := $(UV) pip install --quiet --python $(BIN)/python --compile-bytecode -
 PACKAGE := $(VENV)/package$(CUDA).installed
 TOOLS := $(VENV)/tools$(CUDA).installed
 # The workers fill the cores, and on full cores the threads of a BLAS spend their time waiting.
-PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
+# Tests mostly compile, so all of their code gets the optimisation level that studies use.
+PYTEST := OPENBLAS_NUM_THREADS=1 XLA_FLAGS="--xla_backend_optimization_level=2 $$XLA_FLAGS" \
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 THEOREMS := theorem-2-1 theorem-3-1-recentring theorem-3-1-decay theorem-3-1-size \
 	theorem-3-1-lipschitz theorem-4-2 proposition-2 theorem-4-3 theorem-5-1

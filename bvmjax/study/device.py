@@ -135,11 +135,13 @@ class Device:
         """On a CPU, use the widest vectors, and leave the cores to chunks.
 
         Where XLA splits an operation over cores it may stop vectorising it, at five times the
-        cost, and in JAX 0.11 split FFTs can deadlock.
+        cost, and split FFTs can deadlock. The optimisation level 3 compiles more slowly than 2,
+        and gives no faster code.
         """
         if self.platform != "cpu":
             return {}
         return {
+            "xla_backend_optimization_level": 2,
             "xla_cpu_prefer_vector_width": 512,
             "xla_cpu_multi_thread_eigen": False,
             "xla_disable_hlo_passes": "cpu-parallel-task-assigner",

@@ -122,9 +122,12 @@ def test_a_wider_range_would_hold_no_more_mass(tmp_path, monkeypatch, truth, pri
 
 def test_a_folder_that_was_begun_with_other_sizes_is_refused(tmp_path):
     manifest = run(density(), tmp_path).manifest | {"sizes": {"1000": [4]}}
-    (tmp_path / "manifest.json").write_text(json.dumps(manifest))
-    with pytest.raises(bvmjax.StudyError, match="other grids or numbers of bins"):
-        run(density(), tmp_path, replications=400)
+    (partition,) = manifest.pop("partitions")["1000"]
+    # Before format 5, a manifest had no partitions.
+    for more in {}, {"partitions": {"1000": [partition | {"sizes": [4]}]}}:
+        (tmp_path / "manifest.json").write_text(json.dumps(manifest | more))
+        with pytest.raises(bvmjax.StudyError, match="other grids or numbers of bins"):
+            run(density(), tmp_path, replications=400)
 
 
 @pytest.mark.parametrize(
