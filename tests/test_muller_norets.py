@@ -87,6 +87,7 @@ def test_the_download_is_checked_and_kept_and_offline_says_what_to_do(tmp_path, 
 def test_the_density_figures_are_drawn(tmp_path):
     density_figures.draw(tmp_path)
     sizes = {path.name: path.stat().st_size for path in tmp_path.iterdir()}
+    assert sizes.pop("claims.csv") > 0
     assert sizes.keys() == {
         f"{name}_t.{form}" for name in ("skewed", "augmented") for form in ("pdf", "png")
     }

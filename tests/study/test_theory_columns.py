@@ -254,7 +254,8 @@ def test_only_the_first_replications_are_examined_and_no_other_column_changes(tm
     )
     assert list(some.rows().bvm_distance.notna()) == [True] * 250 + [False] * 350
     assert none.summary()[["efficient_variance", "bvm_distance"]].isna().all(axis=None)
-    frames = (each.rows().drop(columns=layout.THEORY_COLUMNS) for each in (some, none))
+    examined = layout.THEORY_COLUMNS + layout.TABLE_COLUMNS
+    frames = (each.rows().drop(columns=examined) for each in (some, none))
     pd.testing.assert_frame_equal(*frames, rtol=1e-12)
 
 
