@@ -88,6 +88,8 @@ class Normal(AbstractCoordinates):
     def cumulants_of_sum(self, linear: Float[Array, " size"], square: float) -> list[Array]:
         # Replications share the slopes, so a batch of them is one matrix product.
         mean, constants, slopes, b_squared = self._cumulant_parts(linear, square)
+        # Fused into the sum, the terms would get fresh memory from the system at every step.
+        mean = jax.lax.optimization_barrier(mean)
         return [mean.sum(), *(constants.sum(axis=1) + slopes @ b_squared)]
 
 
