@@ -73,10 +73,11 @@ jax.config.update("jax_platforms", "cpu")
 jax.config.update("jax_num_cpu_devices", 4)
 with (device := Device.default()).in_use():
     (task,) = plan(bvmjax.load_study("study.toml"), device).tasks
-    compiled = Kernel(task.cell, task.routes[0], device, 1000).compiled(jax.random.key(0))
-shape = compiled.out_info["mean"].shape
-assert compiled.output_shardings["mean"].shard_shape(shape) == (shape[0], 1, *shape[2:])
-assert shape[1] == 4
+    kernel = Kernel(task.cell, task.routes[0], device, 1000)
+    compiled = kernel.compiled(jax.random.key(0))
+shape, batch = compiled.out_info["mean"].shape, kernel.batch_size
+assert compiled.output_shardings["mean"].shard_shape(shape) == (shape[0], batch, *shape[2:])
+assert shape[1] == 4 * batch
 assert not any(word in compiled.as_text() for word in ("all-gather", "all-reduce", "collective"))
 """
     Path("study.toml").write_text("theory_replications = 0" + QUICK_STUDY)
