@@ -9,14 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from experiments import benchmark, effective_sizes
+from experiments.posteriors import Replicate
 from experiments.workloads import Study, augmented_slope, measure, process_entropy
 
 # A peer takes data sets until it has used this time.
 PEER_SECONDS, LEAST_DATASETS = 5.0, 3
 VMAPPED_DATASETS = 4
 SAME_ALGORITHM = "NumPyro, Laplace coordinates"
-
-Replicate = Callable[[int], np.ndarray]
 
 
 class Workload(NamedTuple):

@@ -11,9 +11,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from experiments import posteriors
-from experiments.posteriors import CELLS, DRAWS, WARM_UP
-
-Replicate = Callable[[int], np.ndarray]
+from experiments.posteriors import CELLS, DRAWS, WARM_UP, Replicate
 
 
 @functools.cache

@@ -1,5 +1,6 @@
 """The data and constants of workloads C, D and F, which the peers' Markov chains share."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,6 +8,9 @@ from scipy import integrate, special
 
 CELLS, WARM_UP, DRAWS = 256, 300, 1000
 NU = 2.5
+
+# From a data set's seed to the draws of its functional.
+Replicate = Callable[[int], np.ndarray]
 
 
 def _covariance() -> np.ndarray:

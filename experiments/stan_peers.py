@@ -12,9 +12,7 @@ import cmdstanpy
 import numpy as np
 
 from experiments import posteriors
-from experiments.posteriors import CELLS, DRAWS, WARM_UP
-
-Replicate = Callable[[int], np.ndarray]
+from experiments.posteriors import CELLS, DRAWS, WARM_UP, Replicate
 
 _BUILT = tempfile.TemporaryDirectory()
 
