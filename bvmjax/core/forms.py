@@ -13,6 +13,7 @@ from bvmjax.core.interfaces import AbstractFunctional
 from bvmjax.core.parameters import AbstractDensity, AbstractParameter, Scalar
 from bvmjax.core.regression import AugmentedParameter
 from bvmjax.numerics.checks import require
+from bvmjax.numerics.special import total
 
 MOST_NODES = 1024
 
@@ -30,7 +31,7 @@ class Quadratic(AbstractFunctional):
     def over_draws(self, parameters: AbstractParameter) -> Float[Array, " draws"]:
         # vmap would transpose the draws, at twice the cost of making them.
         x, *_ = jax.tree.leaves(parameters)
-        return jnp.sum((self.linear[:, None] + self.square * x) * x, axis=0)
+        return total((self.linear[:, None] + self.square * x) * x)
 
 
 @final

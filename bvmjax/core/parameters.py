@@ -1,6 +1,7 @@
 """Values of the parameter eta: sequences of basis coefficients, and densities on [0, 1]."""
 
 import abc
+import functools
 from collections.abc import Callable
 from typing import final
 
@@ -61,6 +62,12 @@ class Coefficients(AbstractSequence):
         return self if size is None else super().project(size)
 
 
+@functools.partial(jax.jit, static_argnums=2, inline=True)
+def _powers(decay: Real, scale: Real, size: int) -> Array:
+    """Outside `jit`, one compilation in place of four."""
+    return scale * jnp.arange(1.0, size + 1) ** -decay
+
+
 @final
 class PowerLaw(AbstractSequence):
     """The infinite sequence scale * k^-decay."""
@@ -69,7 +76,7 @@ class PowerLaw(AbstractSequence):
     scale: Real = 1.0
 
     def head(self, size: int) -> Float[Array, " size"]:
-        return self.scale * jnp.arange(1.0, size + 1) ** -self.decay
+        return _powers(self.decay, self.scale, size)
 
     def inner(self, other: AbstractSequence) -> Scalar:
         if not isinstance(other, PowerLaw):

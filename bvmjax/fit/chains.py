@@ -15,6 +15,7 @@ from jaxtyping import Array
 from bvmjax.fit.kernels import Kernel
 from bvmjax.fit.modes import Normal
 from bvmjax.fit.settings import Settings
+from bvmjax.numerics.threefry import unrolled
 from bvmjax.samplers.chains import CHAINS as STUDY_CHAINS
 from bvmjax.samplers.chains import MAX_DIVERGENT_SHARE
 from bvmjax.samplers.diagnostics import measure, standard_promotion
@@ -61,12 +62,12 @@ class Chains:
 
 @Kernel
 def _block(sampler: AbstractHamiltonian, seed: Array, target: Affine, first: Array) -> tuple:
-    key = jax.random.wrap_key_data(seed, impl="threefry2x32")
+    key = unrolled(jax.random.wrap_key_data(seed, impl="threefry2x32"))
     with standard_promotion():
         return sampler.chain(key, target, lambda z: z, first)
 
 
-_measure = Kernel(measure)
+_measure = Kernel(measure, level=0)
 
 
 def _sampler(thinning: int, acceptance: float, step: float, warm_up: int) -> Hmc:

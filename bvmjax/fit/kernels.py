@@ -9,19 +9,19 @@ from typing import Any
 
 import jax
 
-from bvmjax.numerics.compiling import Frozen
-from bvmjax.study.device import Device, numerical_settings
+from bvmjax.numerics.compiling import Frozen, compiler_options, default_platform
+from bvmjax.study.device import numerical_settings
 
 
 class Kernel:
     """A JAX function of arrays and modules, which runs in float64 and gives NumPy arrays."""
 
-    def __init__(self, function: Callable) -> None:
-        self._function = function
+    def __init__(self, function: Callable, level: int = 2) -> None:
+        self._function, self._level = function, level
 
     @functools.cached_property
     def _jitted(self) -> Any:
-        options = Device.default().compiler_options()
+        options = compiler_options(default_platform(), self._level)
         return jax.jit(lambda frozen: self._function(*frozen.thaw()), compiler_options=options)
 
     def compile(self, *arguments: Any) -> None:

@@ -1,9 +1,10 @@
 """The posterior of a regression with a modelled scale, in coordinates that have no units."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, final
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -15,6 +16,8 @@ from bvmjax.fit.modes import Normal
 from bvmjax.samplers.targets import AbstractTarget
 
 _LEVEL_SD, _ONE_ROW_SD = 5.0, 0.5
+# On a CPU, the scratch memory of longer sums piles up until a chain's call ends.
+ROWS_AT_ONCE = 2**13
 
 
 class Parts(NamedTuple):
@@ -42,13 +45,27 @@ class Posterior(AbstractTarget):
         ends = [0, *itertools.accumulate(map(len, self.columns)), None]
         return Parts(*(position[..., start:end] for start, end in itertools.pairwise(ends)))
 
-    def remainder(self, z: Array) -> Scalar:
+    def _log_likelihood(self, z: Array, rows: Callable[[Array], Array]) -> Scalar:
         *weights, shapes = self.parts(z)
-        means, log_scales, tilts = map(jnp.dot, weights, self.columns)
+        means, log_scales, tilts = map(jnp.dot, weights, map(rows, self.columns))
         own, shared, tilted = self.family.log_densities(
-            self.responses - means, log_scales, tilts, shapes
+            rows(self.responses) - means, log_scales, tilts, shapes
         )
         return jnp.sum(own + tilted) + own.size * shared
+
+    def remainder(self, z: Array) -> Scalar:
+        blocks = (self.responses.size - 1) // ROWS_AT_ONCE
+        if blocks < 2:
+            return self._log_likelihood(z, lambda x: x)
+
+        @jax.checkpoint
+        def of_block(start: Array) -> Scalar:
+            return self._log_likelihood(
+                z, lambda x: jax.lax.dynamic_slice_in_dim(x, start, ROWS_AT_ONCE, axis=-1)
+            )
+
+        last = self._log_likelihood(z, lambda x: x[..., blocks * ROWS_AT_ONCE :])
+        return last + jax.lax.map(of_block, ROWS_AT_ONCE * jnp.arange(blocks)).sum()
 
     def guess(self) -> Normal:
         """The posterior if each row told one unit about each of its three indices."""

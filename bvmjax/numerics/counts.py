@@ -147,7 +147,7 @@ def large_multinomial(
         kept = math.ceil(size / 2)
         levels.append(levels[-1][:kept] + jnp.pad(levels[-1][kept:], (0, size % 2)))
 
-    scores = jax.lax.optimization_barrier(standard_normal(key, weights.shape))
+    scores = standard_normal(key, weights.shape)
     counts = jnp.asarray(trials, float)[None]
     for parents, children in itertools.pairwise(reversed(levels)):
         pairs = children.size - parents.size

@@ -14,7 +14,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from bvmjax.numerics.checks import require_float64
 from bvmjax.numerics.cumulants import ORDER, cumulants_from_rule
 from bvmjax.numerics.quadrature import legendre_rule
-from bvmjax.numerics.special import log, log1p, log_mills_ratio, mills_series, normal_tail
+from bvmjax.numerics.special import log, log1p, log_mills_ratio, mills_series, normal_tail, total
 from bvmjax.numerics.variates import normal_from_words, open_uniform, uniform_from_words, word_pairs
 
 LEGENDRE_NODES = 32
@@ -88,9 +88,7 @@ class Normal(AbstractCoordinates):
     def cumulants_of_sum(self, linear: Float[Array, " size"], square: float) -> list[Array]:
         # Replications share the slopes, so a batch of them is one matrix product.
         mean, constants, slopes, b_squared = self._cumulant_parts(linear, square)
-        # Fused into the sum, the terms would get fresh memory from the system at every step.
-        mean = jax.lax.optimization_barrier(mean)
-        return [mean.sum(), *(constants.sum(axis=1) + slopes @ b_squared)]
+        return [total(mean), *(constants.sum(axis=1) + slopes @ b_squared)]
 
 
 class _InverseCdf(NamedTuple):

@@ -43,7 +43,8 @@ def gamma_quantile(concentration: Float[Array, ""], z: Float[Array, " draws"]) -
         basis.append(2 * basis[1] * basis[-1] - basis[-2])
     table = _correction_table().astype(s.dtype)
     coefficients = jnp.dot(table, jnp.stack(basis), precision="highest").astype(z.dtype)
-    correction = chebyshev_series(coefficients, z / LARGEST_NORMAL)
+    # In a loop of its own, the series fills float32's vectors.
+    correction = jax.lax.optimization_barrier(chebyshev_series(coefficients, z / LARGEST_NORMAL))
     return concentration * (1 + s / 3 * (z.astype(s.dtype) + correction.astype(s.dtype))) ** 3
 
 

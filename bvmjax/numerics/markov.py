@@ -51,7 +51,8 @@ def normal_masses(centres: Float[Array, " count"], edges: Float[Array, " edges"]
     """For each centre, the masses between the edges. Those in a tail keep their digits."""
     scores = edges[None] - centres[:, None]
     above = scores > 0
-    tails = normal_tail(jnp.where(above, scores, -scores))
+    # Without the barrier XLA computes each tail twice, in a loop that it does not vectorise.
+    tails = jax.lax.optimization_barrier(normal_tail(jnp.where(above, scores, -scores)))
     return jnp.diff(jnp.where(above, -tails, tails)) + jnp.diff(above.astype(tails.dtype))
 
 

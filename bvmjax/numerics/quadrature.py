@@ -3,8 +3,12 @@
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
+from scipy import special
 
-from bvmjax.numerics.special import polynomial
+from bvmjax.numerics.special import chebyshev_series, polynomial
+
+# It is odd, so that no point of interpolation is 0.
+_ROUGH_DEGREE = 27
 
 
 def legendre_rule(order: int) -> tuple[np.ndarray, np.ndarray]:
@@ -41,6 +45,16 @@ def graded_panels(
     return edges[:-1], np.rint(-np.log2(np.diff(edges))).astype(int)
 
 
+def _rough_logs(reach: float) -> list[float]:
+    """Chebyshev coefficients of log(1 + x) / e in e / `reach`, with x and e as in `gamma_rule`."""
+
+    def ratio(scaled: np.ndarray) -> np.ndarray:
+        e = reach * scaled
+        return np.log(-special.lambertw(-np.exp(-1 - e**2 / 2), np.where(e > 0, -1, 0)).real) / e
+
+    return np.polynomial.chebyshev.chebinterpolate(ratio, _ROUGH_DEGREE).tolist()
+
+
 def gamma_rule(
     concentration: Float[Array, " size"], order: int
 ) -> tuple[Float[Array, "order size"], Float[Array, "order size"]]:
@@ -53,16 +67,15 @@ def gamma_rule(
     e = jnp.asarray(hermite_nodes)[:, None] * concentration[None] ** -0.5
     series = e * polynomial([1, 1 / 3, 1 / 36, -1 / 270, 1 / 4320, 1 / 17010, -139 / 5443200], e)
 
-    # Away from 0, solve for y = log(1 + x) by Halley's method.
-    near = jnp.abs(e) < 0.1
+    # Away from 0, one step of Halley's method mends a rough y = log(1 + x).
+    near, reach = jnp.abs(e) < 0.1, float(hermite_nodes[-1])
     far = jnp.where(near, 1.0, e)
-    target = far**2 / 2
-    y = jnp.where(far > 0, jnp.log(1 + far + far**2 / 3), far - far**2 / 3)
-    for _ in range(3):
-        slope = jnp.exp(y) - 1
-        residual = slope - y - target
-        y -= residual * slope / (slope**2 - residual * (slope + 1) / 2)
-    nodes = jnp.where(near, series, jnp.exp(y) - 1)
+    y = far * chebyshev_series(_rough_logs(reach), far / reach)
+    rough = jnp.exp(y) - 1
+    residual = rough - y - far**2 / 2
+    step = residual * rough / (rough**2 - residual * (rough + 1) / 2)
+    mended = rough - (rough + 1) * step * polynomial([1, -1 / 2, 1 / 6], step)
+    nodes = jnp.where(near, series, mended)
     weights = jnp.asarray(hermite_weights)[:, None] * e / nodes
     return nodes, weights / weights.sum(axis=0, keepdims=True)
 

@@ -198,7 +198,8 @@ class RandomWalkRoot(AbstractProcessRoot):
         return jnp.concatenate([level[None], jnp.diff(walk) / self.step_sd])
 
     def spread(self, z: Vector) -> Cells:
-        return self._walk(z.astype(float)).astype(jnp.float32)
+        # Without the barrier XLA computes the walk again for each use.
+        return jax.lax.optimization_barrier(self._walk(z.astype(float)).astype(jnp.float32))
 
     def informed(self) -> Vector:
         return jnp.ones_like(self.expected)

@@ -19,7 +19,7 @@ def polynomial(coefficients: list[float] | list[Array] | Array, x: Array) -> Arr
     return value
 
 
-def chebyshev_series(coefficients: Array, x: Array) -> Array:
+def chebyshev_series(coefficients: list[float] | Array, x: Array) -> Array:
     """Evaluate sum_i coefficients[i] T_i(x) by Clenshaw's recurrence."""
     current = previous = jnp.zeros_like(x)
     for degree in range(len(coefficients) - 1, 0, -1):
@@ -30,6 +30,14 @@ def chebyshev_series(coefficients: Array, x: Array) -> Array:
 def largest(x: Array) -> Float[Array, ""]:
     """`x.max()`, or NaN if any entry is. On a CPU, XLA's maximum of a large array skips NaN."""
     return jnp.where(jnp.isnan(x).any(), jnp.nan, x.max())
+
+
+def total(terms: Float[Array, "size ..."]) -> Array:
+    """The sum over the first axis.
+
+    Fused into a CPU's sum, the terms would get fresh memory from the system at every step.
+    """
+    return jax.lax.optimization_barrier(terms).sum(axis=0)
 
 
 def log_cosh(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
@@ -62,9 +70,9 @@ def haar_antiderivative(alpha: ArrayLike, x: Float[Array, "*shape"]) -> Float[Ar
     """
 
     def add_level(_: Array, state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        turns, amplitude, total = state
+        turns, amplitude, so_far = state
         distance = jnp.minimum(turns, 1 - turns)
-        return 2 * distance, amplitude * ratio, total - amplitude * distance
+        return 2 * distance, amplitude * ratio, so_far - amplitude * distance
 
     ratio = 2.0 ** -(1 + alpha)
     start = (x, jnp.ones((), x.dtype), jnp.zeros_like(x))
@@ -104,12 +112,11 @@ def log_gamma_moments(shape: Float[Array, "*shape"]) -> tuple[Array, Array]:
 
 def whole_stirling_remainder(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """The same for whole numbers x >= 1, at a fraction of the cost."""
-    with jax.ensure_compile_time_eval():
-        table = stirling_remainder(jnp.arange(1.0, STIRLING_TABLE_END + 1))
     remainder = stirling_series(x)
     # Unlike a lookup, a chain of choices is vectorised.
-    for whole, value in enumerate(table.tolist(), start=1):
-        remainder = jnp.where(x == whole, value, remainder)
+    for whole in range(1, STIRLING_TABLE_END + 1):
+        value = math.lgamma(whole) - (whole - 0.5) * math.log(whole) + whole
+        remainder = jnp.where(x == whole, value - 0.5 * math.log(2 * math.pi), remainder)
     return remainder
 
 

@@ -33,7 +33,9 @@ def normal_from_words(words: UInt32[Array, "*shape"]) -> Float[Array, "*shape"]:
     costs far less than `jax.random.normal` in float64.
     """
     odd = ((words >> 7) | 1).astype(jnp.int32) - 2**24
-    return math.sqrt(2) * jax.lax.erf_inv(odd.astype(jnp.float32) * 2.0**-24)
+    normal = math.sqrt(2) * jax.lax.erf_inv(odd.astype(jnp.float32) * 2.0**-24)
+    # Fused with float64 work it would get half the lanes, and a longer chain to wait on.
+    return jax.lax.optimization_barrier(normal)
 
 
 def open_uniform(key: PRNGKeyArray, shape: tuple[int, ...]) -> Float[Array, "*shape"]:

@@ -12,6 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 
 from bvmjax.core import AbstractPrior, Scalar
 from bvmjax.numerics import standard_normal
+from bvmjax.numerics.compiling import default_platform
 from bvmjax.samplers import proposals
 from bvmjax.samplers.chains import BURN_IN, CHAINS, AbstractChain, Evaluate, Run
 from bvmjax.samplers.diagnostics import standard_promotion
@@ -22,7 +23,7 @@ from bvmjax.samplers.targets import VECTORISED_NUMBERS, AbstractTarget
 # A quarter turn takes a normal law to an independent point.
 QUARTER_TURN = math.pi / 2
 _JITTER = 0.25
-_MOST_STEPS = 128
+_MOST_STEPS, _SHALLOW_STEP = 128, 0.9
 
 
 def _rotation(log_density: Callable[[Array], Scalar], _: Any) -> Callable:
@@ -34,6 +35,7 @@ def _rotation(log_density: Callable[[Array], Scalar], _: Any) -> Callable:
 
     def step(state: Any, size: Scalar) -> Any:
         z, momentum, _, gradient = state
+        size = jnp.asarray(size).astype(z.dtype)
         momentum += size / 2 * (gradient + z)
         cos, sin = jnp.cos(size), jnp.sin(size)
         z, momentum = cos * z + sin * momentum, cos * momentum - sin * z
@@ -107,7 +109,7 @@ class AbstractHamiltonian(AbstractChain):
 
         def chain(key: PRNGKeyArray) -> tuple[Array, ...]:
             start_key, key = jax.random.split(key)
-            first = standard_normal(start_key, (dimension,))
+            first = standard_normal(start_key, (dimension,)).astype(target.precision)
             if inner is None:
                 return self.chain(key, target, evaluate, first)
             *others, last = self.chain(key, inner, lambda z: evaluate(inner.outer(z)), first)
@@ -115,7 +117,7 @@ class AbstractHamiltonian(AbstractChain):
 
         keys = jax.random.split(key, CHAINS)
         # Side by side, each chain would wait for the longer trajectory.
-        serial = target.numbers >= VECTORISED_NUMBERS and jax.default_backend() == "cpu"
+        serial = target.numbers >= VECTORISED_NUMBERS and default_platform() == "cpu"
         with standard_promotion():
             results = jax.lax.map(chain, keys) if serial else jax.vmap(chain)(keys)
         values, totals, step_size, last = results
@@ -143,8 +145,8 @@ class AbstractHamiltonian(AbstractChain):
 
         adaptation = blackjax.adaptation.step_size.dual_averaging_adaptation
         start_tuning, tune, tuned_step_size = adaptation(self.target_acceptance)
-        metric = blackjax.mcmc.metrics.default_metric(jnp.ones(first.size))._replace(
-            sample_momentum=lambda key, z: standard_normal(key, z.shape)
+        metric = blackjax.mcmc.metrics.default_metric(jnp.ones_like(first))._replace(
+            sample_momentum=lambda key, z: standard_normal(key, z.shape).astype(z.dtype)
         )
         discarded = self.warm_up + BURN_IN * self.thinning
 
@@ -210,6 +212,8 @@ class Nuts(AbstractHamiltonian):
         # A trajectory that doubles from under a half turn to over a whole one misses its U-turn.
         steps = 2 ** jnp.ceil(jnp.log2(1 + 1.03 * math.pi / step_size)) - 1
         step_size = jnp.minimum(step_size, 1.8 * math.pi / steps)
+        # A tree that cannot grow need not turn, and its draws are best about a quarter turn away.
+        step_size = jnp.minimum(step_size, _SHALLOW_STEP) if self.doublings == 2 else step_size
         kernel = blackjax.nuts.build_kernel(_rotation)
         return _moved(*kernel(key, state, target.log_density, step_size, metric, self.doublings))
 

@@ -1,6 +1,7 @@
 """Metropolis' method with proposals from the Laplace approximation, given heavier tails."""
 
 import abc
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple, final
@@ -24,9 +25,14 @@ from bvmjax.samplers.targets import AbstractTarget
 _MOST_UNSEEN_MASS, _USUAL_WEIGHT = 0.001, 8
 
 
-def _block_size(size: int) -> int:
-    """Enough proposals for an efficient matrix product, unless they would leave the cache."""
+def _points_at_once(size: int) -> int:
+    """Enough for an efficient matrix product, unless they would leave the cache."""
     return 128 if size <= 2**12 else max(2, 2 ** math.floor(math.log2(2**17 / size)))
+
+
+def _block_size(size: int) -> int:
+    """With many coordinates, several replications fill a product, and share their modes' too."""
+    return min(_points_at_once(size), 128 if size < 128 else 32)
 
 
 class Proposal(NamedTuple):
@@ -73,8 +79,7 @@ class AbstractIndependence(AbstractChain):
             return jnp.concatenate(word_pairs(block_key, (block_size // 2, normals)))
 
         def propose(block_key: PRNGKeyArray) -> tuple[Array, Array]:
-            variates = normal_from_words(words(block_key))
-            return jax.vmap(weigh)(jax.lax.optimization_barrier(variates))
+            return jax.vmap(weigh)(normal_from_words(words(block_key)))
 
         def decide(current: tuple, proposal: tuple) -> tuple[tuple, tuple]:
             log_weight, values, threshold = proposal
@@ -143,18 +148,19 @@ class Independence(AbstractIndependence):
 
     def _centre(self, key: PRNGKeyArray, target: AbstractTarget, dimension: int) -> Array:
         """The mean of the nearest normal law with unit variances, from antithetic points."""
-        noise = standard_normal(key, (_block_size(dimension) // 2, dimension))
-        noise, at_once = jnp.concatenate([noise, -noise]), min(2 * len(noise), target.at_once)
-        # A gradient would keep all the batches in memory.
-        each = target.remainder if at_once == len(noise) else jax.checkpoint(target.remainder)
-
-        def average(centre: Array) -> Scalar:
-            return (
-                jax.lax.map(each, centre[None] + noise, batch_size=at_once).mean()
-                - centre @ centre / 2
-            )
 
         def search() -> Array:
+            noise = standard_normal(key, (_points_at_once(dimension) // 2, dimension))
+            noise = jnp.concatenate([noise, -noise])
+            at_once = min(_block_size(dimension), target.at_once)
+            each: Callable = functools.partial(target.remainder)
+            # A gradient would keep all the batches in memory.
+            each = each if at_once == len(noise) else jax.checkpoint(each)
+
+            def average(centre: Array) -> Scalar:
+                values = jax.lax.map(each, centre[None] + noise, batch_size=at_once)
+                return values.mean() - centre @ centre / 2
+
             return maximise(average, origin, lambda _, slope: slope, tolerance=0.05)[0]
 
         origin = jnp.zeros(dimension)
@@ -168,7 +174,7 @@ class Independence(AbstractIndependence):
         def transform(u: Array) -> tuple[Array, Scalar]:
             stretch = bend * u**2
             shift = centre + stretch * u
-            log_ratio = jnp.log1p(3 * stretch) - shift * (u + shift / 2)
+            log_ratio = jnp.log(1 + 3 * stretch) - shift * (u + shift / 2)
             return u + shift, log_ratio.sum().astype(float)
 
         return Proposal(dimension, transform)

@@ -66,6 +66,8 @@ class Cost(NamedTuple):
     likelihoods_at_once: int = 0
     serial: bool = False
     """Whether a CPU gains less from a batch than it loses by waiting for its slowest member."""
+    least_batch: int = 1
+    """The fewest replications that a CPU should vectorise over."""
 
     def plus(self, bytes: int, nanoseconds: float) -> "Cost":
         """The cost with further needs."""

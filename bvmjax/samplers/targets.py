@@ -3,7 +3,7 @@
 import abc
 import dataclasses
 import math
-from typing import Any, final
+from typing import Any, ClassVar, final
 
 import equinox as eqx
 import jax
@@ -58,6 +58,9 @@ def localised(model: Any, centre: Any, statistic: Any) -> Any:
 class AbstractTarget(eqx.Module):
     """The law of z."""
 
+    precision: ClassVar[Any] = float
+    """The shortest type of z that loses it nothing."""
+
     @abc.abstractmethod
     def remainder(self, z: Coordinates) -> Scalar:
         """The log-density plus |z|^2 / 2, up to a constant."""
@@ -72,7 +75,7 @@ class AbstractTarget(eqx.Module):
 
     def log_density(self, z: Coordinates) -> Scalar:
         """Up to a constant."""
-        return self.remainder(z) - jnp.sum(z**2) / 2
+        return self.remainder(z) - jnp.sum(z**2).astype(float) / 2
 
     @property
     def numbers(self) -> int:
@@ -161,29 +164,33 @@ class LogGaussianTarget(AbstractTarget):
     n: Scalar
     slope: Coordinates
 
-    def _sums(self, change: Array) -> tuple[Scalar, Scalar]:
-        """p.d, and what sum p exp(d) has beyond 1 + p.d."""
+    precision: ClassVar[Any] = jnp.float32
+
+    def _growth(self, change: Array) -> Scalar:
+        """The sum of p exp(d), less 1."""
         p = self.probabilities.astype(change.dtype)
-        return jnp.sum(p * change).astype(float), jnp.sum(p * exp_excess(change)).astype(float)
+        return jnp.sum(p * (change + exp_excess(change))).astype(float)
 
     def remainder(self, z: Coordinates) -> Scalar:
         change = self.root.spread(z)
-        expected = self.root.expected.astype(change.dtype)
-        first, second = (jnp.sum(expected * change**power).astype(float) for power in (1, 2))
-        mean, excess = self._sums(change)
+        shared, own = (
+            x.astype(change.dtype) for x in (self.root.expected, self.n * self.probabilities)
+        )
+        level, growth = jnp.sum(shared * change).astype(float), self._growth(change)
         return (
             jnp.sum(self.slope.astype(z.dtype) * z).astype(float)
-            + (second - first**2 / self.root.expected.sum()) / 2
-            - self.n * (jnp.log1p(mean + excess) - mean)
+            + jnp.sum(shared / 2 * change**2 - own * exp_excess(change)).astype(float)
+            - level**2 / self.root.expected.sum() / 2
+            + self.n * (growth - jnp.log1p(growth))
         )
 
     def decode(self, z: Coordinates) -> StepDensity:
         change = self.root.spread(z)
-        growth = 1 + change.astype(float) + exp_excess(change).astype(float)
-        weights = self.probabilities * jnp.where(
-            change > -0.5, growth, jnp.exp(change).astype(float)
-        )
-        return StepDensity(weights / weights.sum())
+        # Near 1, a float32 holds only the difference from it.
+        near = change > -0.5
+        rest = jnp.where(near, change + exp_excess(change), jnp.exp(change))
+        factors = near.astype(float) + rest.astype(float)
+        return StepDensity(self.probabilities * factors * (1 / (1 + self._growth(change))))
 
     def informed(self, dimension: int) -> Coordinates:
         return self.root.informed()

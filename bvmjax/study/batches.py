@@ -4,10 +4,9 @@ import functools
 import logging
 import math
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
-import equinox as eqx
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -16,7 +15,9 @@ from jaxtyping import Array, PRNGKeyArray, UInt32
 
 from bvmjax.core import AbstractStatistic
 from bvmjax.numerics.compiling import Frozen
-from bvmjax.samplers import AbstractSampler
+from bvmjax.numerics.threefry import unrolled
+from bvmjax.samplers import AbstractChain, AbstractSampler
+from bvmjax.study import executables
 from bvmjax.study.device import AXIS, Device, is_out_of_memory
 from bvmjax.study.replicate import Cell, replicate
 
@@ -24,8 +25,7 @@ _log = logging.getLogger("bvmjax")
 _LEAST_REPLICATIONS_PER_CALL = 2048
 # No limit on a batch is lower, so that small studies, pilots and retries share a shape on a CPU.
 _SMALL_BATCH = 256
-# Threads that need one shape wait for its compilation, then find it in JAX's cache.
-_COMPILATION_LOCKS: dict[Hashable, threading.Lock] = {}
+_RETRIES_PER_BATCH = 16
 
 
 def replicate_batches(
@@ -57,45 +57,66 @@ def replicate_batches(
     return jax.lax.fori_loop(0, used_steps, store_batch, empty)
 
 
-@eqx.filter_jit
-def simulate_statistics(key: PRNGKeyArray, cell: Cell, count: int) -> AbstractStatistic:
+def _fastest(key: PRNGKeyArray, cell: Cell, platform: str) -> PRNGKeyArray:
+    return unrolled(key) if platform == "cpu" and cell.own_code else key
+
+
+def simulate_statistics(
+    key: PRNGKeyArray, cell: Cell, count: int, platform: str
+) -> AbstractStatistic:
     """The statistics of `count` data sets, stacked on a first axis."""
-    keys = jax.random.split(key, count)
+    keys = jax.random.split(_fastest(key, cell, platform), count)
     return jax.lax.map(lambda each: cell.tempered(cell.simulate(each).statistic), keys)
 
 
 @functools.cache
-def _jitted(mesh: Mesh, **compiler_options: int | str) -> jax.stages.Wrapped:
+def _sharded(mesh: Mesh) -> Callable:
     """For indices with the axes (step, device, batch). Devices exchange nothing."""
     shared, split = PartitionSpec(), PartitionSpec(None, AXIS)
 
     @functools.wraps(replicate_batches)
     def on_one_device(
-        key: PRNGKeyArray, cell: Frozen, sampler: AbstractSampler, indices: Array, used_steps: Array
+        key: PRNGKeyArray,
+        frozen: Frozen,
+        sampler: AbstractSampler,
+        indices: Array,
+        used_steps: Array,
     ) -> dict[str, Array]:
+        cell = frozen.thaw()
+        key = _fastest(key, cell, mesh.devices[0].platform)
         # The devices' batches end up side by side. Reshaping them would cost a copy.
-        return replicate_batches(key, cell.thaw(), sampler, indices[:, 0], used_steps[0])
+        return replicate_batches(key, cell, sampler, indices[:, 0], used_steps[0])
 
     specs = (shared, shared, shared, split, PartitionSpec(AXIS))
-    sharded = jax.shard_map(
-        on_one_device, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False
-    )
-    return jax.jit(sharded, compiler_options=compiler_options)
+    return jax.shard_map(on_one_device, mesh=mesh, in_specs=specs, out_specs=split, check_vma=False)
 
 
 class Kernel:
-    """One route for one cell, compiled on first use, for up to about `most` replications."""
+    """One route for one cell, compiled on first use, for up to about `most` replications.
+
+    A chain's `pilot` and its `retry` have one smaller batch, as each copy that pads it is costly.
+    """
 
     def __init__(
-        self, cell: Cell, sampler: AbstractSampler, device: Device, most: int, pilot: bool = False
+        self,
+        cell: Cell,
+        sampler: AbstractSampler,
+        device: Device,
+        most: int,
+        pilot: bool = False,
+        retry: bool = False,
     ) -> None:
         self._cell, self.sampler, self._mesh = cell, sampler, device.mesh
         self._examiner = None if pilot else cell.examiner
         self.cost = cell.cost(sampler)
-        batch = min(device.batch_size(self.cost), max(math.ceil(most / device.count), _SMALL_BATCH))
+        fitting, wanted = device.batch_size(self.cost), math.ceil(most / device.count)
+        # Equal batches, so that the last one is not mostly padding.
+        wanted = math.ceil(wanted / math.ceil(wanted / fitting)) if wanted else 1
+        if (pilot or retry) and isinstance(sampler, AbstractChain):
+            wanted //= _RETRIES_PER_BATCH
+        batch = min(fitting, max(wanted, _SMALL_BATCH))
         steps = 1 if cell.keeps_draws else math.ceil(_LEAST_REPLICATIONS_PER_CALL / batch)
         self._shape = (steps, device.count, batch)
-        self._function = _jitted(self._mesh, **device.compiler_options())
         self._compiled: dict[tuple[int, ...], jax.stages.Compiled] = {}
         self._shrinking = threading.Lock()
 
@@ -139,10 +160,12 @@ class Kernel:
     def _executable(self, key: PRNGKeyArray, shape: tuple[int, ...]) -> jax.stages.Compiled:
         if shape not in self._compiled:
             blank = np.zeros(shape, np.uint32), np.zeros(shape[1], np.int32)
-            leaves, structure = jax.tree.flatten(arguments := (key, *self._constants, *blank))
-            signature = (structure, tuple(map(np.shape, leaves)))
-            with _COMPILATION_LOCKS.setdefault(signature, threading.Lock()):
-                self._compiled[shape] = self._function.lower(*arguments).compile()
+            self._compiled[shape] = executables.compiled(
+                _sharded(self._mesh),
+                (key, *self._constants, *blank),
+                self._cell.own_code,
+                self._mesh.devices,
+            )
         return self._compiled[shape]
 
     def _call(

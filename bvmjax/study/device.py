@@ -87,6 +87,14 @@ class Device:
         limits = [(each.memory_stats() or {}).get("bytes_limit", host_memory()) for each in devices]
         return cls(first.platform, first.device_kind, min(limits), 1, count)
 
+    def host(self) -> "Device | None":
+        """The CPU beside these GPUs, unless JAX is told to leave it out."""
+        with contextlib.suppress(RuntimeError):
+            return (
+                None if self.platform == "cpu" else self._of(jax.local_devices(backend="cpu")[:1])
+            )
+        return None
+
     def __str__(self) -> str:
         if self.platform != "cpu":
             return f"{self.count} x {self.name}" if self.count > 1 else self.name
@@ -120,7 +128,8 @@ class Device:
         if self.platform == "cpu" and cost.serial:
             return 1
         if self.platform == "cpu":
-            return max(1, min(max(_CPU_BATCH_BYTES, cost.shared_bytes) // cost.bytes, 256))
+            fitting = max(_CPU_BATCH_BYTES, cost.shared_bytes) // cost.bytes
+            return max(cost.least_batch, min(fitting, 256))
         return max(1, min(self.memory // 2 // cost.bytes, 2**16))
 
     def workers(self, largest_bytes: int) -> int:
@@ -130,19 +139,3 @@ class Device:
     def speed_up(self) -> int:
         """Roughly how many CPU cores one worker is worth."""
         return self.count * (1 if self.platform == "cpu" else 500)
-
-    def compiler_options(self) -> dict[str, int | str]:
-        """On a CPU, use the widest vectors, and leave the cores to chunks.
-
-        Where XLA splits an operation over cores it may stop vectorising it, at five times the
-        cost, and split FFTs can deadlock. The optimisation level 3 compiles more slowly than 2,
-        and gives no faster code.
-        """
-        if self.platform != "cpu":
-            return {}
-        return {
-            "xla_backend_optimization_level": 2,
-            "xla_cpu_prefer_vector_width": 512,
-            "xla_cpu_multi_thread_eigen": False,
-            "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
-        }

@@ -5,7 +5,6 @@ tables into distances.
 """
 
 import functools
-import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple, final
 
@@ -21,31 +20,25 @@ from bvmjax.core.marginals import table_ranks
 from bvmjax.priors import RandomSize
 from bvmjax.samplers import Inference, mixtures
 from bvmjax.samplers.interface import conjugate
-from bvmjax.study.device import Device
+from bvmjax.study import executables
 from bvmjax.study.layout import TABLED_REPLICATIONS, THEORY_COLUMNS
 from bvmjax.study.limits.estimators import AbstractEstimator
 from bvmjax.study.limits.rulers import AbstractRuler
 from bvmjax.theory import limit
 
 _TABLES_AT_ONCE, _FLOOR_DRAWS = 128, 1000
-_COMPILING = threading.Lock()
 
 
-@functools.cache
-def _table_kernel(shape: tuple[int, ...]) -> Callable:
-    options = Device.default().compiler_options()
-    batches = np.zeros(shape, np.float32), np.zeros(shape[0], np.float32)
-    return (
-        jax.jit(jax.vmap(limit.table_distances), compiler_options=options).lower(*batches).compile()
-    )
+def _table_distances(tables: Array, variances: Array) -> limit.LimitDistances:
+    return jax.vmap(limit.table_distances)(tables, variances)
 
 
 def _distances(tables: np.ndarray, variances: np.ndarray) -> np.ndarray:
     """The Kolmogorov and Lipschitz distances of stacked tables, in two rows."""
-    with _COMPILING:
-        kernel = _table_kernel((_TABLES_AT_ONCE, *tables.shape[1:]))
     rows = np.resize(np.arange(len(tables)), (-(-len(tables) // _TABLES_AT_ONCE), _TABLES_AT_ONCE))
-    parts = [kernel(tables[row], variances[row].astype(np.float32)) for row in rows]
+    batches = [(tables[row], variances[row].astype(np.float32)) for row in rows]
+    kernel = executables.compiled(_table_distances, batches[0], own_code=True)
+    parts = [kernel(*batch) for batch in batches]
     return np.concatenate(jax.device_get(parts), axis=1)[:, : len(tables)].astype(float)
 
 
@@ -54,6 +47,11 @@ def _perfect_tables() -> np.ndarray:
     ranks, scores = table_ranks(_FLOOR_DRAWS)
     draws = np.random.default_rng(0).normal(size=(limit.FLOOR_REPEATS, _FLOOR_DRAWS))
     return np.stack(np.broadcast_arrays(np.sort(draws)[:, ranks], scores), axis=1)
+
+
+def compile_distances() -> None:
+    """Beside a cell's own kernel, so that its first chunk need not wait for this one."""
+    _distances(_perfect_tables()[:1].astype(np.float32), np.ones(1))
 
 
 @functools.lru_cache(maxsize=256)

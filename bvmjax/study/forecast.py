@@ -1,5 +1,6 @@
 """What the theory says of a cell before anything is simulated, as the manifest stores it."""
 
+import functools
 import math
 from typing import Any
 
@@ -9,8 +10,8 @@ import numpy as np
 from jaxtyping import Array
 
 from bvmjax.core import AbstractConjugatePrior
-from bvmjax.numerics.compiling import compiled_quickly
 from bvmjax.priors import RandomSize
+from bvmjax.study import executables
 from bvmjax.study.errors import StudyError
 from bvmjax.study.examiner import lipschitz_floor
 from bvmjax.study.parts import Parts
@@ -32,16 +33,10 @@ def _at_fixed_size(model: Any, truth: Any, n: Array, prior: Any, *targets: Any) 
     return _predictions(model.geometry(truth, n, prior.sizes[-1]), prior, *targets)[None]
 
 
-# A conjugate prediction is a short program on long vectors, and Laplace's is the opposite.
-_conjugate, _general = compiled_quickly(_at_fixed_size), compiled_quickly(_at_fixed_size, level=0)
-
-
-@compiled_quickly
 def _in_geometry(geometry: Any, prior: Any, *targets: Any) -> Array:
     return _predictions(geometry, prior, *targets)[None]
 
 
-@compiled_quickly
 def _at_sizes(
     model: Any, truth: Any, n: Array, prior: Any, sizes: Array, width: int, *targets: Any
 ) -> Array:
@@ -66,16 +61,18 @@ def _predicted(task: Task, parts: Parts) -> tuple[np.ndarray, np.ndarray]:
         return np.ones(1), _after_one_step(cell)
     if task.n < _MIXING_TIMES * (parts.resolutions.mixing_time - 1):
         raise StudyError("the chain is too short to visit its stationary law")
+    call = functools.partial(executables.call, own_code=cell.own_code)
     if task.geometry is not None:
-        return np.ones(1), _in_geometry(task.geometry, cell.prior, *targets)
+        return np.ones(1), call(_in_geometry, task.geometry, cell.prior, *targets)
     setting = (cell.model, parts.resolutions.parameter, cell.n, cell.prior)
     if not isinstance(cell.prior, RandomSize):
-        kernel = _conjugate if isinstance(cell.prior, AbstractConjugatePrior) else _general
-        return np.ones(1), kernel(*setting, *targets)
+        # A conjugate prediction is a short program on long vectors, and Laplace's is the opposite.
+        level = int(isinstance(cell.prior, AbstractConjugatePrior))
+        return np.ones(1), call(_at_fixed_size, *setting, *targets, level=level)
     if task.likely is None or cell.tempering < 1:
         raise StudyError("the likely sizes are unknown")
     sizes, weights = task.likely
-    return weights, _at_sizes(*setting, sizes.astype(float), int(sizes.max()), *targets)
+    return weights, call(_at_sizes, *setting, sizes.astype(float), int(sizes.max()), *targets)
 
 
 def _stored(value: float) -> float | None:

@@ -8,9 +8,8 @@ import gc
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
-import jax
-
 from bvmjax.samplers import AbstractChain, AbstractSampler
+from bvmjax.study import executables
 
 _MAPPINGS = Path("/proc/self/maps")
 _THEORY = 600
@@ -20,7 +19,7 @@ _MOST_KEPT, _MOST_PER_WAVE = 16_000, 40_000
 def release_if_crowded() -> None:
     """Drop JAX's compiled code if another wave might not fit beside it."""
     if _MAPPINGS.exists() and _MAPPINGS.read_bytes().count(b"\n") > _MOST_KEPT:
-        jax.clear_caches()
+        executables.release()
         gc.collect()
 
 

@@ -282,6 +282,7 @@ class _Planner:
             tempering=tempering,
             rescaled=correction == "rescale",
             one_step=one_step,
+            own_code=not study.has_user_objects,
         )
         if parts.general_model:
             with (

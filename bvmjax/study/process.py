@@ -4,6 +4,7 @@ JAX reads them when it is imported. What the user's environment sets is left as 
 """
 
 import contextlib
+import gc
 import hashlib
 import os
 import platform
@@ -15,10 +16,11 @@ from typing import Any
 import platformdirs
 
 _MOST_CACHED_BYTES = 2**30
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _UNREADABLE = re.compile(r"Error reading persistent compilation cache entry for '(\w+)'")
 
 
-def _processor() -> str:
+def processor() -> str:
     """A digest of the instructions that it has. A cluster's nodes share a home, but not those."""
     features = [platform.machine()]
     with contextlib.suppress(OSError):
@@ -29,7 +31,7 @@ def _processor() -> str:
 
 def _prune(cache: Path) -> None:
     """JAX's own limit takes a lock for each lookup, which shards would queue for."""
-    entries = [(path, path.stat()) for path in cache.glob("*/*-cache")]
+    entries = [(path, path.stat()) for path in cache.glob("*/*")]
     entries.sort(key=lambda entry: -max(entry[1].st_atime, entry[1].st_mtime))
     total = 0
     for path, status in entries:
@@ -57,7 +59,7 @@ def _mend_when_unreadable(folder: Path) -> None:
 
 def _cache_compiled_code() -> None:
     cache = platformdirs.user_cache_path("bvmjax", appauthor=False)
-    folder = cache / _processor()
+    folder = cache / processor()
     # Without a home to write to, each run compiles.
     with contextlib.suppress(OSError):
         cache.mkdir(parents=True, exist_ok=True)
@@ -77,6 +79,8 @@ def share_the_gpu() -> None:
 def configure(device: str = "auto") -> None:
     """Share the GPU, or leave it alone, and keep compiled code for later runs."""
     share_the_gpu()
+    # Imports and tracing make millions of lasting objects, which each collection would walk.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if device == "cpu":
         os.environ["JAX_PLATFORMS"] = "cpu"
     # XLA logs a false alarm for each entry on some Intel processors. Real errors are raised.

@@ -26,8 +26,10 @@ from bvmjax.models import AbstractIndependent, Augmented, Autoregression, WhiteN
 from bvmjax.models.autoregression import BLOCK
 from bvmjax.models.scores import is_semiparametric
 from bvmjax.numerics.markov import node_count
+from bvmjax.priors.gaussian_process import AbstractDenseProcess
 from bvmjax.samplers import AbstractChain, AbstractSampler, Cost, Inference, rescale, temper
 from bvmjax.samplers.calibration import randomised_cdf, simulate_from_prior
+from bvmjax.samplers.chains import CHAINS
 from bvmjax.samplers.hamiltonian import AbstractHamiltonian
 from bvmjax.samplers.laplace import needs_general_matrix
 from bvmjax.samplers.targets import CACHED_NUMBERS, VECTORISED_NUMBERS, numbers_read
@@ -36,6 +38,7 @@ from bvmjax.study.repairs import Corrected, OneStep
 
 # The rows of a Hessian take as much.
 _LEAST_AT_ONCE = 32
+_SMALL_SIDE, _NARROW_SIDE = 128, 32
 
 
 @final
@@ -80,6 +83,8 @@ class Cell(eqx.Module):
     tempering: float = eqx.field(static=True, default=1.0)
     rescaled: bool = eqx.field(static=True, default=False)
     one_step: OneStep | None = None
+    own_code: bool = eqx.field(static=True, default=False)
+    """Whether it is known to hold no object of the user's."""
 
     def simulate(self, key: PRNGKeyArray) -> Simulated:
         """One data set, and the true values of the functionals."""
@@ -153,10 +158,25 @@ class Cell(eqx.Module):
         serial = self.numbers >= VECTORISED_NUMBERS or (
             is_last and isinstance(self.model, Augmented)
         )
-        return cost._replace(serial=serial).plus(
+        cost = cost._replace(serial=serial).plus(
             bytes=100 * finer + 16 * self.numbers * at_once,
             nanoseconds=80 * finer + 5 * self.numbers * cost.likelihoods,
         )
+        return cost._replace(least_batch=self._least_batch(sampler))
+
+    def _least_batch(self, sampler: AbstractSampler) -> int:
+        """On a CPU, XLA takes up to 25 times as long over a small matrix product.
+
+        It is small if no side exceeds 128, and one side of the result is at most 32.
+        """
+        if not (
+            isinstance(sampler, AbstractHamiltonian)
+            and sampler.shared is not None
+            and isinstance(self.prior, AbstractDenseProcess)
+            and max(sides := self.prior.factor.shape) <= _SMALL_SIDE
+        ):
+            return 1
+        return (_SMALL_SIDE if min(sides) <= _NARROW_SIDE else _NARROW_SIDE) // CHAINS + 1
 
     def _chain_and_stationary_laws(self, sampler: AbstractSampler) -> tuple[int, float]:
         """The bytes and nanoseconds of an autoregression's own work."""

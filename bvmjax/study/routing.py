@@ -8,16 +8,18 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import PRNGKeyArray
+from jaxtyping import Array, PRNGKeyArray
 
-from bvmjax.samplers import AbstractChain, AbstractSampler
+from bvmjax.numerics.threefry import unrolled
+from bvmjax.samplers import AbstractSampler
+from bvmjax.samplers.hamiltonian import AbstractHamiltonian
+from bvmjax.study import executables
 from bvmjax.study.batches import Kernel
 from bvmjax.study.device import Device
+from bvmjax.study.parallel import in_parallel
 from bvmjax.study.plan import Task
 from bvmjax.study.tuning import Pilot
 
-# A chain's later attempts take few replications, and each one that pads their batch is costly.
-_RETRY_SHARE = 1 / 16
 # An interruption loses the chunks under way, and a time limit waits for them.
 _CHUNK_NANOSECONDS, _MOST_CHUNK_NANOSECONDS = 5e8, 2e10
 # Enough chunks to share among cores, but not so many that the files become a burden.
@@ -25,14 +27,17 @@ _LEAST_CHUNKS_PER_WORKER, _MOST_CHUNKS = 8, 2000
 _MOST_REPLICATIONS_PER_CHUNK = 2**16
 # One retry costs a whole batch, so a chunk gathers those of many.
 _LEAST_BATCHES_PER_CHUNK = 16
+# A GPU takes as long over one trajectory as a core does over about this many.
+_RETRIES_PER_CORE = 16
 
 
-def _keys(seed: int, n: int) -> PRNGKeyArray:
+def _keys(seed: Array, n: Array) -> tuple[PRNGKeyArray, ...]:
     """The keys of the study and of its pilot. No method enters them, so methods are paired."""
-    key = jax.random.key(seed, impl="threefry2x32")
+    key = unrolled(jax.random.key(seed, impl="threefry2x32"))
     for word in divmod(n, 2**32):
-        key = jax.random.fold_in(key, np.uint32(word))
-    return jax.random.split(key)
+        key = jax.random.fold_in(key, word)
+    pair = jax.random.key_data(jax.random.split(key))
+    return tuple(jax.random.wrap_key_data(pair, impl="threefry2x32"))
 
 
 class Attempt(NamedTuple):
@@ -52,13 +57,19 @@ class Router:
         self, task: Task, seed: int, replications: int, device: Device, keep_draws: bool = False
     ) -> None:
         self.task, self._device, self._replications = task, device, replications
-        self.key, pilot_key = _keys(seed, task.n)
+        self.key, pilot_key = executables.call(
+            _keys, np.int64(seed), np.int64(task.n), own_code=True
+        )
         (route, *later), failures = Pilot(task, pilot_key, device, replications).ladder()
         cell = dataclasses.replace(task.cell, keeps_draws=keep_draws)
-        self._kernels = [first := Kernel(cell, route, device, replications)]
-        is_chain = isinstance(route, AbstractChain)
-        most = int(_RETRY_SHARE * first.batch_size * device.count) if is_chain else replications
-        self._kernels += [Kernel(cell, route, device, most) for route in later]
+        self._kernels = [Kernel(cell, route, device, replications)]
+        self._kernels += [Kernel(cell, route, device, replications, retry=True) for route in later]
+        self._host = device.host()
+        self._on_host = {
+            rank: Kernel(cell, route, self._host, replications)
+            for rank, route in enumerate(later, start=1)
+            if self._host and isinstance(route, AbstractHamiltonian)
+        }
 
         # A functional skips an optional route that fails it in most of the pilot.
         self._first = (failures.mean(axis=0) > 0.5).astype(int)
@@ -76,9 +87,10 @@ class Router:
         devices, replications = self._device.count, self._replications
         batch = devices * self._kernels[self._first.min()].batch_size
         wanted = max(_CHUNK_NANOSECONDS / self.nanoseconds, replications / _MOST_CHUNKS)
+        sharers = _LEAST_CHUNKS_PER_WORKER * self._device.workers(1)
         wanted = min(
             max(wanted, _LEAST_BATCHES_PER_CHUNK * batch),
-            replications / (_LEAST_CHUNKS_PER_WORKER * self._device.workers(1)),
+            replications / (sharers if self._device.platform == "cpu" else 1),
             devices * _MOST_REPLICATIONS_PER_CHUNK,
             _MOST_CHUNK_NANOSECONDS / self.nanoseconds,
         )
@@ -92,6 +104,16 @@ class Router:
                 yield chunk, self
                 gap = gap[len(chunk) :]
 
+    def _run(self, rank: int, indices: np.ndarray) -> dict[str, np.ndarray]:
+        host, kernel = self._host, self._on_host.get(rank)
+        if not (host and kernel) or indices.size > _RETRIES_PER_CORE * host.cores:
+            return self._kernels[rank](self.key, indices)
+        batches = math.ceil(indices.size / kernel.batch_size)
+        parts = enumerate(np.array_split(indices, min(batches, host.cores)))
+        key = jax.device_put(self.key, host.mesh.devices[0])
+        done = dict(in_parallel(lambda x: (x[0], kernel(key, x[1])), parts, device=host))
+        return jax.tree.map(lambda *each: np.concatenate(each), *map(done.get, sorted(done)))
+
     def attempts(self, indices: range) -> Iterator[Attempt]:
         """One for each route that any of these replications takes."""
         shape = (len(indices), self._first.size)
@@ -104,7 +126,7 @@ class Router:
             retried = wanted.any(axis=1)
             if not retried.any():
                 continue
-            latest = kernel(self.key, indices.start + np.flatnonzero(retried))
+            latest = self._run(rank, indices.start + np.flatnonzero(retried))
             for name in results:
                 results[name][wanted] = np.nan
             for name, values in latest.items():

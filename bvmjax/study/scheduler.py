@@ -12,6 +12,7 @@ from rich import progress as bars
 
 from bvmjax.study import mappings, rows, stopping
 from bvmjax.study.device import Device
+from bvmjax.study.examiner import compile_distances
 from bvmjax.study.forecast import forecast
 from bvmjax.study.options import Options
 from bvmjax.study.parallel import in_parallel
@@ -64,8 +65,11 @@ class Scheduler(NamedTuple):
         def foresee(task: Task) -> None:
             self.store.add_forecast(task.method, task.n, forecast(task, self.parts))
 
-        jobs = [(route, task) for task in unfinished]
+        # Methods at one n often share a kernel, for which one worker would wait on another.
+        methods = list(self.study.methods)
+        jobs = [(route, t) for t in sorted(unfinished, key=lambda t: methods.index(t.method))]
         jobs += [(foresee, task) for task in wave if self._lacks_forecast(task)]
+        jobs += [(lambda task: compile_distances(), t) for t in unfinished[:1] if t.cell.examiner]
         with self._timed("compile_seconds"):
             work = self._in_time(lambda job: job[0](job[1]))
             prepared = in_parallel(work, jobs, workers, self.device)

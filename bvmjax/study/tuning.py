@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from bvmjax.core import AbstractFixedPrior, AbstractStatistic
+from bvmjax.numerics.roots import AbstractProcessRoot
 from bvmjax.priors import RandomSize
 from bvmjax.samplers import (
     AbstractChain,
@@ -24,6 +25,7 @@ from bvmjax.samplers.independence import AbstractIndependence
 from bvmjax.samplers.laplace import has_independent_coordinates
 from bvmjax.study.batches import Kernel, simulate_statistics
 from bvmjax.study.device import Device
+from bvmjax.study.executables import call
 from bvmjax.study.plan import Task
 
 # Costly cells have many coordinates, so their posteriors vary little and a few of them suffice.
@@ -35,6 +37,8 @@ _HEAVINESS = (0.015, 0.05, 0.15, 0.45)
 _MOST_GRADIENTS, _MOST_LATENT_GRADIENTS, _MOST_THINNING_WITH_A_CHOICE = 32, 160, 8
 # In Laplace coordinates 31 steps are ample, and a batch waits for its deepest tree.
 _SHARED_DOUBLINGS = 5
+# A process's posterior is often so nearly normal that three long steps serve best.
+_FEW_DOUBLINGS, _LONG_STEP = 2, 0.8
 _FINER = 3
 # The best that a sampler can hope for, in effective draws for each gradient.
 _CEILINGS = {Hmc: 0.8, Nuts: 0.27}
@@ -108,9 +112,7 @@ class Pilot:
 
     def _run(self, route: AbstractSampler) -> dict[str, np.ndarray]:
         count = self._count(route, _PILOT_RANGE)
-        # Padding a pilot to a GPU's batch saves a compilation, but for a chain it costs far more.
-        most = count if isinstance(route, AbstractChain) else self._most
-        kernel = Kernel(self._cell, route, self._device, most, pilot=True)
+        kernel = Kernel(self._cell, route, self._device, self._most, pilot=True)
         return kernel(self._key, np.arange(count))
 
     def _fitted[Route: AbstractSampler](self, route: Route) -> Route:
@@ -122,7 +124,8 @@ class Pilot:
             # Their Hessians are found all at once, and a large data set is typical by itself.
             fitting = max(1, _PILOT_NUMBERS // max(cell.numbers, 1))
             count = min(self._count(route, _DATA_RANGE), fitting)
-            self._statistics = simulate_statistics(self._key, cell, count)
+            arguments = (self._key, cell, count, self._device.platform)
+            self._statistics = call(simulate_statistics, *arguments, own_code=cell.own_code)
         return route.fitted(cell.model, cell.prior, self._statistics)
 
     def _chain_ladder(self, candidates: list[AbstractChain]) -> list[AbstractSampler]:
@@ -178,8 +181,15 @@ class Pilot:
             return max([plain, *map(self._trial, variants)], key=lambda trial: trial.efficiency)
 
         assert isinstance(chain, AbstractHamiltonian)
-        if isinstance(chain, Nuts) and chain.shared is not None:
-            chain = dataclasses.replace(chain, doublings=_SHARED_DOUBLINGS)
+        if not isinstance(chain, Nuts) or chain.shared is None:
+            return self._warmed_up(chain)
+        if isinstance(chain.shared.root, AbstractProcessRoot):
+            trial = self._warmed_up(dataclasses.replace(chain, doublings=_FEW_DOUBLINGS))
+            if trial.chain.step_size >= _LONG_STEP:  # type: ignore[attr-defined]
+                return trial
+        return self._warmed_up(dataclasses.replace(chain, doublings=_SHARED_DOUBLINGS))
+
+    def _warmed_up(self, chain: AbstractHamiltonian) -> Trial:
         results = self._run(chain)
         if np.mean(results["divergences"] > 0) > 0.1:
             results = self._run(dataclasses.replace(chain, target_acceptance=0.95))

@@ -34,6 +34,7 @@ from bvmjax.numerics.batching import one_at_a_time
 from bvmjax.numerics.checks import require
 from bvmjax.numerics.cumulants import ORDER
 from bvmjax.numerics.dirichlet_cumulants import linear_cumulants
+from bvmjax.numerics.special import total
 from bvmjax.numerics.variates import open_uniform
 from bvmjax.ranges import ONE_STEP_OBSERVATIONS
 
@@ -132,7 +133,7 @@ class StepInDensity(AbstractRandomised):
         )
         step = dirichlet(key, self.counts, _count(parameters), all_at_least_one=True) - f
         # The slope may be infinite in a bin with neither mass nor data.
-        return values + jnp.sum(jnp.where(step == 0, 0.0, slopes * step), axis=0)
+        return values + total(jnp.where(step == 0, 0.0, slopes * step))
 
 
 _solve: Callable[[tuple[Array, Array]], Array] = one_at_a_time(

@@ -3,11 +3,18 @@
 from collections.abc import Sequence
 from typing import final
 
+import jax
 import jax.numpy as jnp
+from jaxtyping import Array
 
 from bvmjax.core import AbstractFunctional, AbstractTruth, PowerLaw, Real, Scalar
 from bvmjax.models import WhiteNoise, WhiteNoiseExperiment
 from bvmjax.numerics.checks import require
+
+
+@jax.jit
+def _is_within(values: Array, bound: Real) -> Array:
+    return jnp.abs(values).max() <= bound
 
 
 @final
@@ -22,7 +29,7 @@ class PowerSequence(AbstractTruth):
     def experiment(self, n: int, sizes: Sequence[int]) -> WhiteNoiseExperiment:
         experiment = WhiteNoise().experiment(self.parameter, n, sizes)
         require(
-            jnp.abs(experiment.signal).max() * n**0.5 <= 1e13,
+            _is_within(experiment.signal, 1e13 / n**0.5),
             f"at n = {n} rounding would drown the noise in a signal this large; lower its scale",
         )
         return experiment

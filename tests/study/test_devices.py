@@ -7,17 +7,18 @@ import threading
 from pathlib import Path
 
 import jax
+import numpy as np
 import pandas as pd
 import pytest
 
 import bvmjax
-from bvmjax.study import batches, process
+from bvmjax.study import batches, process, routing
 from bvmjax.study.device import Device
 from bvmjax.study.routing import Router
 from bvmjax.study.store import Store
 from tests.checks import agrees
 from tests.programs import MIXED_STUDY, QUICK_STUDY, program
-from tests.studies import assert_same_rows, chunk_files, run, white_noise
+from tests.studies import assert_same_rows, chunk_files, run, sieve, white_noise
 
 CHAIN_STUDY = """
 seed = 1
@@ -112,6 +113,30 @@ def test_chunks_are_computed_while_another_is_written(tmp_path, small_chunks, mo
     assert run(white_noise(), tmp_path).missing == 0
 
 
+def test_a_few_retries_of_nuts_go_to_the_host_and_many_stay(tmp_path, monkeypatch):
+    host, shared_out, share = Device("cpu", "host", 2**32, cores=3), [], routing.in_parallel
+
+    def recorded(work, parts, device):
+        parts = list(parts)
+        shared_out.append([indices for _, indices in parts])
+        return share(work, parts, device=device)
+
+    monkeypatch.setattr(routing, "in_parallel", recorded)
+    monkeypatch.setattr(Device, "host", lambda _: host)
+    monkeypatch.setattr(Device, "batch_size", lambda *_: 1)
+    monkeypatch.setattr(Router, "_chunk_size", lambda _: 100)
+    methods = {"nuts": {"prior": sieve(size=3), "sampler": "nuts"}}
+    study = white_noise(replications=100, theory_replications=0, methods=methods)
+    moved = run(study, tmp_path / "moved", device="cpu").rows()
+    assert len(shared_out[0]) == 3
+    assert list(np.concatenate(shared_out[0])) == list(moved.replication[moved.attempts > 1])
+
+    shared_out.clear()
+    monkeypatch.setattr(routing, "_RETRIES_PER_CORE", 0)
+    pd.testing.assert_frame_equal(run(study, tmp_path / "kept", device="cpu").rows(), moved)
+    assert not shared_out
+
+
 def refuse_batches_above(largest, monkeypatch, after=0):
     call = batches.Kernel._call
 
@@ -168,23 +193,42 @@ bvmjax.run(study, "tight", device="cpu", progress=False)
     pd.testing.assert_frame_equal(tight, usual, rtol=1e-6)
 
 
+def compiles_its_kernel(out, cache, **variables):
+    variables |= {"XDG_CACHE_HOME": str(cache), "JAX_LOG_COMPILES": "1"}
+    ran = program(f"run study.toml --quiet --out {out}", variables)
+    assert ran.returncode == 0, ran.stderr
+    assert "Error" not in ran.stderr
+    return "replicate_batches" in ran.stderr
+
+
 def test_a_command_reuses_compiled_code_and_replaces_what_a_kill_left_of_it(tmp_path):
     Path("study.toml").write_text("theory_replications = 0" + QUICK_STUDY)
-
-    def is_reused(out):
-        variables = {"XDG_CACHE_HOME": str(tmp_path), "JAX_LOG_COMPILES": "1"}
-        ran = program(f"run study.toml --quiet --out {out}", variables)
-        assert ran.returncode == 0, ran.stderr
-        assert "Error" not in ran.stderr
-        return "cache hit for 'jit_replicate_batches'" in ran.stderr
-
-    assert not is_reused("first")
-    (entry,) = tmp_path.glob("bvmjax/*/jit_replicate_batches-*-cache")
-    entry.write_bytes(entry.read_bytes()[:1000])
-    assert not is_reused("second")
-    assert is_reused("third")
+    assert compiles_its_kernel("first", tmp_path)
+    entries = [*tmp_path.glob("bvmjax/*/*.kernel"), *tmp_path.glob("bvmjax/*/*-cache")]
+    assert {entry.suffix for entry in entries} == {".kernel", ""}
+    for entry in entries:
+        entry.write_bytes(entry.read_bytes()[:100])
+    assert compiles_its_kernel("second", tmp_path)
+    assert not compiles_its_kernel("third", tmp_path)
     assert_same_rows(Path("first"), Path("third"))
     assert (tmp_path / "bvmjax").stat().st_mode & 0o077 == 0
+
+
+def test_a_kept_chain_gives_the_same_rows_in_another_process(tmp_path):
+    # Its own Laplace approximations call LAPACK, which a process links only when it lowers a call.
+    Path("study.toml").write_text("""
+seed = 1
+replications = 20
+n = 200
+theory_replications = 0
+model.kind = "weibull_regression"
+truth = { kind = "weibull_regression", beta = [1], shape = 2 }
+functionals.mean = { kind = "coefficient", index = 0 }
+methods.plain.prior.kind = "muller_norets"
+""")
+    assert compiles_its_kernel("first", tmp_path)
+    assert not compiles_its_kernel("second", tmp_path)
+    assert_same_rows(Path("first"), Path("second"))
 
 
 def test_the_cache_drops_its_oldest_entries_beyond_its_limit(tmp_path, monkeypatch):
