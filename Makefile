@@ -1,5 +1,5 @@
 # make demo | test | test-cluster | test-rendering | verify | lint | wheel | lock
-# make bench | gpu-bench | gpu-check
+# make bench | sweep | gpu-bench | gpu-check
 # make paper [SIZE=smoke|default|full], or one of $(PAPER) below | fit-coverage | api
 # CUDA=12 or CUDA=13 installs that CUDA build of JAX. PYTHON chooses the interpreter.
 PYTHON ?= python$(shell cat .python-version)
@@ -28,6 +28,7 @@ TOOLS := $(VENV)/tools$(CUDA).installed
 PYTEST := OPENBLAS_NUM_THREADS=1 XLA_FLAGS="--xla_backend_optimization_level=2 $$XLA_FLAGS" \
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
+BENCHMARKS := benchmark $(addsuffix _benchmark,chain repair theory fit reading startup scaling)
 THEOREMS := theorem-2-1 theorem-3-1-recentring theorem-3-1-decay theorem-3-1-size \
 	theorem-3-1-lipschitz theorem-4-2 proposition-2 theorem-4-3 theorem-5-1
 TABLES := student-t-table weibull-table
@@ -39,7 +40,7 @@ SHARED := pyproject.toml experiments/paper.py
 script = experiments/$(subst -,_,$(1)).py
 built = $(OUT)/$(1)/$(if $(filter $(1),$(TABLES)),.built-$(DATASETS),claims.csv)
 
-.PHONY: demo install test test-cluster test-rendering verify lint bench gpu-bench gpu-check
+.PHONY: demo install test test-cluster test-rendering verify lint bench sweep gpu-bench gpu-check
 .PHONY: paper $(PAPER) fit-coverage api wheel lock
 
 demo: $(PACKAGE)
@@ -67,12 +68,12 @@ lint: $(TOOLS)
 	$(BIN)/lint-imports
 
 bench: $(TOOLS)
-	$(BIN)/python -m experiments.benchmark --out $(RESULTS)/benchmark.json
-	$(BIN)/python -m experiments.theory_benchmark --out $(RESULTS)/theory-benchmark.json
-	$(BIN)/python -m experiments.chain_benchmark --out $(RESULTS)/chain-benchmark.json
-	$(BIN)/python -m experiments.fit_benchmark --out $(RESULTS)/fit-benchmark.json
-	$(BIN)/python -m experiments.repair_benchmark --out $(RESULTS)/repair-benchmark.json
-	$(BIN)/python -m experiments.scaling_benchmark --out $(RESULTS)/scaling-benchmark.json
+	set -e; for part in $(BENCHMARKS); do \
+		$(BIN)/python -m experiments.$$part --out $(RESULTS)/$$(echo $$part | tr _ -).json; \
+	done
+
+sweep: $(TOOLS)
+	$(BIN)/python -m experiments.sweep --out $(RESULTS)/sweep.json
 
 gpu-check: $(TOOLS)
 	$(BIN)/python -m experiments.gpu_check --out $(RESULTS)/gpu-check.json

@@ -10,6 +10,7 @@ import platform
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
@@ -31,7 +32,7 @@ from experiments.workloads import (
 )
 
 REPEATS = 3
-PEER_SECONDS = 1.0
+PEER_SECONDS, LEAST_DATASETS = 1.0, 3
 
 
 class Workload(NamedTuple):
@@ -90,7 +91,6 @@ WORKLOADS = [
     _random_steps("E", 3000, 5, 1e4, np.arange(15, 61)),
     _random_steps("E, NumPy on nodes", 3000, None, 1e4, np.arange(15, 61), nodes=True),
     _random_steps("E at n = 300", 3000, 2, 300, np.arange(2, 41)),
-    _random_steps("E at n = 1e6", 200, 2, 1e6, np.arange(90, 201)),
 ]
 
 
@@ -118,21 +118,37 @@ def own_rate(figures: dict[str, Any]) -> float:
     return figures["ess_tail"] * figures["replications"] / figures["seconds"]
 
 
-def compare(workload: Workload) -> dict[str, Any]:
-    """Both timings, after checking that the two programs estimate the same bias."""
-    ours = measure(workload.study, workload.replications, REPEATS)
+def looped(replicate: Callable[[int], np.ndarray], seconds: float) -> np.ndarray:
+    """A peer's draws for as many data sets as it takes in this time."""
+    draws, end = [], time.perf_counter() + seconds
+    while len(draws) < LEAST_DATASETS or time.perf_counter() < end:
+        draws.append(replicate(len(draws)))
+    return np.array(draws)
 
-    def run_peer(replications: int) -> np.ndarray:
+
+def script_seconds(
+    name: str, script: Callable, n: float, ours: dict[str, Any], least: int, repeats: int
+) -> float:
+    """For each replication of a NumPy peer, after checking that it estimates the same bias."""
+
+    def run(replications: int) -> np.ndarray:
         rng = np.random.Generator(np.random.SFC64(1))  # NumPy's fastest generator.
-        return workload.peer(rng, workload.study["n"], replications)
+        return script(rng, n, replications)
 
-    replications = workload.least
-    while timed(functools.partial(run_peer, replications))[0] < PEER_SECONDS / 2:
+    replications = least
+    while timed(functools.partial(run, replications))[0] < PEER_SECONDS / 2:
         replications *= 2
-    seconds, theirs = timed(lambda: run_peer(replications), REPEATS)
+    seconds, theirs = timed(lambda: run(replications), repeats)
+    check_same_bias(name, ours, theirs[:, 0])
+    return seconds / replications
 
-    check_same_bias(workload.name, ours, theirs[:, 0])
-    ms, peer_ms = 1e3 * ours["seconds"] / workload.replications, 1e3 * seconds / replications
+
+def compare(workload: Workload) -> dict[str, Any]:
+    """Both timings."""
+    name, study, replications, peer, _, least = workload
+    ours = measure(study, replications, REPEATS)
+    seconds = script_seconds(name, peer, study["n"], ours, least, REPEATS)
+    ms, peer_ms = 1e3 * ours["seconds"] / replications, 1e3 * seconds
     ratio = peer_ms / ms
     print(
         f"{workload.name:42} {ours['sampler']:9} {ms:8.4f} {peer_ms:9.4f} {ratio:7.1f}"
@@ -144,7 +160,9 @@ def compare(workload: Workload) -> dict[str, Any]:
     return {"workload": workload.name} | ours | figures
 
 
-def time_module(command: list[str], cache: str | None = None) -> tuple[float, float]:
+def time_module(
+    command: list[str], cache: str | None = None, status: int = 0
+) -> tuple[float, float]:
     """The seconds and peak megabytes of `python -m` with these arguments.
 
     It finds no compiled code from earlier runs, unless `cache` is a folder that they filled.
@@ -152,24 +170,31 @@ def time_module(command: list[str], cache: str | None = None) -> tuple[float, fl
     with tempfile.TemporaryDirectory() as empty:
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache or empty}
         arguments = [sys.executable, "-m", *command]
-        with subprocess.Popen(arguments, stdout=subprocess.DEVNULL, env=environment) as child:
-            seconds, (_, status, usage) = timed(lambda: os.wait4(child.pid, 0))
-    if status != 0:
-        raise RuntimeError(f"{' '.join(command)} failed")
+        silent = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL if status else None}
+        with subprocess.Popen(arguments, env=environment, **silent) as child:
+            seconds, (_, ended, usage) = timed(lambda: os.wait4(child.pid, 0))
+    if os.waitstatus_to_exitcode(ended) != status:
+        raise RuntimeError(f"{' '.join(command)} did not end with the status {status}")
     return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
 
 
-def time_command(
-    name: str, replications: int, prefix: str = "", cache: str | None = None
-) -> dict[str, Any]:
-    """The whole `bvmjax run` of a shipped study, from start-up to the printed table."""
+def time_run(study: Path, out: Path, cache: str | None = None, *options: str) -> dict[str, float]:
+    """A whole `bvmjax run`, and the time from its start to its first stored rows."""
+    began = time.time()
+    command = ["bvmjax", "run", str(study), "--out", str(out), "--quiet", *options]
+    seconds, peak = time_module(command, cache)
+    first = min(path.stat().st_mtime for path in out.rglob("*.parquet")) - began
+    return {"first_seconds": first, "command_seconds": seconds, "peak_megabytes": peak}
+
+
+def time_command(name: str, replications: int, prefix: str = "") -> dict[str, Any]:
+    """The same for a shipped study."""
     with tempfile.TemporaryDirectory() as folder:
         study = Path(folder) / "study.toml"
         study.write_text(prefix + (CONFIGS / f"{name}.toml").read_text())
-        command = ["bvmjax", "run", str(study), "--out", folder, "--quiet"]
-        seconds, peak = time_module([*command, "--replications", str(replications)], cache)
-    print(f"{name}, {replications:>10,} replications: {seconds:.1f} s, {peak:.0f} MB", flush=True)
-    return {"study": name, "replications": replications, "seconds": seconds, "peak_megabytes": peak}
+        figures = time_run(study, Path(folder), None, "--replications", str(replications))
+    print(row := {"study": name, "replications": replications} | figures, flush=True)
+    return row
 
 
 def _parser(description: str) -> argparse.ArgumentParser:
@@ -215,15 +240,10 @@ def write(out: Path, figures: dict[str, Any]) -> None:
 
 def main() -> None:
     out = start(__doc__)
-    # First, because a child's peak memory starts from that of its parent.
-    commands = [time_command("workload_a_1e4", count) for count in (1000, 100_000, 1_000_000)]
-    commands += [time_command("workload_c", count) for count in (100, 10_000)]
-    commands.append(time_command("workload_c_nuts", 1000))
-    commands.append(time_command("workload_e_1e6", 64))
     print(f"{'ms per replication':42} route       bvmjax     NumPy   ratio target compile/s")
     rows = [compare(workload) for workload in WORKLOADS]
 
-    write(out, {"workloads": rows, "command_line": commands})
+    write(out, {"workloads": rows})
     if missed := [row["workload"] for row in rows if not row["met"]]:
         print(f"Below target: {'; '.join(missed)}")
 

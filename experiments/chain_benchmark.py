@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from experiments.posteriors import Replicate
 from experiments.workloads import Study, augmented_slope, measure, process_entropy
 
 # A peer takes data sets until it has used this time.
-PEER_SECONDS, LEAST_DATASETS = 5.0, 3
+PEER_SECONDS = 5.0
 VMAPPED_DATASETS = 4
 SAME_ALGORITHM = "NumPyro, Laplace coordinates"
 
@@ -40,7 +39,6 @@ WORKLOADS = [
     Workload("D", "student_t", _STUDENT, 1000, {"auto": (1000, 10), "nuts": (400, 2)}),
     Workload("F", "augmented_weibull", _WEIBULL, 1000, {"auto": (1000, 5)}),
     Workload("D at n = 70", "student_t", _STUDENT, 70, {"auto": (1000, 2)}),
-    Workload("D at n = 50,000", "student_t", _STUDENT, 50_000, {"auto": (64, 2)}),
 ]
 
 
@@ -82,13 +80,6 @@ def _others(posterior: str, n: int) -> Iterator[tuple[str, Replicate]]:
         print("CmdStan and CmdStanPy are not installed, so they are left out.")
 
 
-def _looped(replicate: Replicate) -> np.ndarray:
-    draws, end = [], time.perf_counter() + PEER_SECONDS
-    while len(draws) < LEAST_DATASETS or time.perf_counter() < end:
-        draws.append(replicate(len(draws)))
-    return np.array(draws)
-
-
 def peer_rates(workload: Workload, ours: dict[str, Any]) -> dict[str, float]:
     """Each must give the posteriors that the first does, on the same data sets."""
     rates: dict[str, float] = {}
@@ -102,7 +93,7 @@ def peer_rates(workload: Workload, ours: dict[str, Any]) -> dict[str, float]:
     in_jax = dict(_numpyro(workload.posterior, workload.n))
     for name, replicate in [*in_jax.items(), *_others(workload.posterior, workload.n)]:
         replicate(0)
-        add(name, functools.partial(_looped, replicate))
+        add(name, functools.partial(benchmark.looped, replicate, PEER_SECONDS))
     best = max(in_jax.keys() - {SAME_ALGORITHM}, key=rates.__getitem__)
     add("NumPyro, its best vmapped", in_jax[best].vmapped(VMAPPED_DATASETS))
     return rates
@@ -110,15 +101,15 @@ def peer_rates(workload: Workload, ours: dict[str, Any]) -> dict[str, float]:
 
 def compare(workload: Workload) -> Iterator[dict[str, Any]]:
     """A row for each of our samplers. Its ratio is to the best peer that has none of our ideas."""
-    import jax
+    from bvmjax.study import executables
 
     ours = {}
     for sampler, (replications, _) in workload.samplers.items():
         # Otherwise a run may drop compiled code to make room, and the timed one compile again.
-        jax.clear_caches()
-        study = workload.study(sampler, workload.n)
+        executables.release()
+        study = workload.study(sampler, workload.n) | {"replications": replications}
         figures = measure(study, replications, repeats=1)
-        ours[sampler] = figures | {"ess_tail": effective_sizes.of_study(study, replications)}
+        ours[sampler] = figures | {"ess_tail": effective_sizes.of_study(study)}
     rates = peer_rates(workload, ours["auto"])
     best = max(rates.keys() - {SAME_ALGORITHM}, key=rates.__getitem__)
     for sampler, figures in ours.items():

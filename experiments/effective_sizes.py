@@ -1,10 +1,9 @@
 """One judge of all programs' Markov chains: ArviZ."""
 
+from typing import Any
+
 import numpy as np
 from scipy import stats
-
-import bvmjax
-from experiments.workloads import Study
 
 # The chains whose median effective size stands for all.
 DIAGNOSED = 64
@@ -23,15 +22,16 @@ def median_tail(draws: np.ndarray) -> float:
     return float(np.median([_ess(chains, "tail") for chains in draws[:DIAGNOSED]]))
 
 
-def of_study(study: Study, replications: int) -> float:
+def of_study(study: Any) -> float:
     """The same for the first replications of a study with one method and one functional."""
     from bvmjax.samplers.chains import CHAINS
     from bvmjax.study.device import Device
     from bvmjax.study.plan import plan
     from bvmjax.study.routing import Router
+    from bvmjax.study.spec import overridden
 
-    checked = bvmjax.load_study(study | {"replications": replications, "theory_replications": 0})
-    count = min(replications, DIAGNOSED)
+    checked = overridden(study, theory_replications=0)
+    count = min(checked.replications, DIAGNOSED)
     with (device := Device.default()).in_use():
         (task,) = plan(checked, device).tasks
         draws = Router(task, checked.seed, count, device, keep_draws=True)(range(count))["draws"]

@@ -10,16 +10,24 @@ import pandas as pd
 from experiments import benchmark
 from experiments.fit_truths import DENSITIES, MAPS
 
-# Each one's kind, rows and regressors, and whether NumPyro is timed beside it.
+# Each one's kind, rows and regressors, and whether its peer is timed. At the largest sizes NumPyro
+# would take many minutes.
 WORKLOADS = [
     ("regression", 1000, 1, True),
     ("regression", 10_000, 5, True),
-    ("regression", 100_000, 20, False),
-    ("density", 1000, 0, False),
+    ("regression", 100_000, 5, False),
+    ("density", 1000, 0, True),
+    ("density", 10**5, 0, False),
     ("density", 10**6, 0, False),
-    ("autoregression", 1000, 0, False),
-    ("autoregression", 10**6, 0, False),
+    ("autoregression", 1000, 0, True),
+    ("autoregression", 10**5, 0, True),
+    ("autoregression", 10**6, 0, True),
 ]
+PEERS = {
+    "regression": "experiments.numpyro_regression",
+    "density": "experiments.numpyro_density",
+    "autoregression": "experiments.numpy_autoregression",
+}
 ARGUMENTS = {
     "regression": ["--formula", "y ~ ."],
     "density": ["--column", "y", "--support", "-4", "4"],
@@ -44,9 +52,9 @@ def time_commands(kind: str, n: int, regressors: int, with_peer: bool) -> dict[s
         table(kind, n, regressors).to_csv(path := f"{folder}/data.csv", index=False)
         command = ["bvmjax", "fit", kind, path, *ARGUMENTS[kind], "--out", str(Path(folder, "out"))]
         seconds, peak = benchmark.time_module(command)
-        peer = benchmark.time_module(["experiments.numpyro_fit", path])[0] if with_peer else None
+        peer = benchmark.time_module([PEERS[kind], path])[0] if with_peer else None
     row = {"kind": kind, "rows": n, "regressors": regressors, "seconds": seconds}
-    print(row := row | {"peak_megabytes": peak, "numpyro_seconds": peer}, flush=True)
+    print(row := row | {"peak_megabytes": peak, "peer_seconds": peer}, flush=True)
     return row
 
 

@@ -12,7 +12,7 @@ TARGET = 10
 def compare(name: str, study: Study, replications: int, peer: Any, batch: int) -> dict[str, Any]:
     """The `peer` samples one `batch` of data sets."""
     ours = measure(study, replications, repeats=1)
-    ours["ess_tail"] = effective_sizes.of_study(study, replications)
+    ours["ess_tail"] = effective_sizes.of_study(study | {"replications": replications})
     rate = benchmark.own_rate(ours)
     theirs, _ = benchmark.rate_of(f"{name}, NumPyro", peer().vmapped(batch), ours)
     print(f"{name}: {rate:.0f} per second; ratio {rate / theirs:.1f}, target {TARGET}", flush=True)

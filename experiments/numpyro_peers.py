@@ -132,6 +132,37 @@ def augmented_weibull(n: int, dense_mass: bool) -> Peer:
     return _replicator(potential_for, lambda z: z[1], simulate, 5, dense_mass=dense_mass)
 
 
+def of_study(study: dict) -> Peer:
+    """NUTS on bvmjax's own log-densities, for any study of one cell with a prior of fixed size."""
+    from bvmjax import load_study, priors
+    from bvmjax.samplers.laplace import log_posterior
+    from bvmjax.study.device import Device
+    from bvmjax.study.plan import plan
+
+    checked = load_study(study | {"replications": 1, "theory_replications": 0})
+    with (device := Device.default()).in_use():
+        cell = plan(checked, device).tasks[0].cell
+        prior, axes = cell.prior, np.eye(cell.prior.dimension)
+        if is_process := isinstance(prior, priors.AbstractGaussianProcess):
+            # As in workload C, the prior's eigenvectors suit a diagonal metric best.
+            axes = np.linalg.svd(jax.jacobian(prior.process)(axes[0]), full_matrices=False)[2]
+
+    def position(z: jax.Array) -> jax.Array:
+        return z @ axes if is_process else z
+
+    def potential_for(statistic: jax.Array) -> Callable[[jax.Array], jax.Array]:
+        return lambda z: -log_posterior(cell.model, prior, statistic)(position(z))
+
+    statistic = jax.jit(lambda seed: cell.simulate(jax.random.key(seed)).statistic)
+    return _replicator(
+        potential_for,
+        lambda z: cell.functionals[0](prior.decode(position(z))),
+        lambda rng: statistic(rng.integers(2**32)),
+        len(axes),
+        dense_mass=len(axes) < 10,
+    )
+
+
 def _replicator(
     potential_for: Callable, functional: Callable, simulate: Callable, size: int, **adaptation: bool
 ) -> Peer:

@@ -12,6 +12,8 @@ import numpy as np
 from scipy import special
 
 DRAWS = 1000
+# The size, and the decays of the truth and of the prior. By default they are workload A's.
+Sieve = tuple[int, float, float] | None
 
 
 def _summarise(draw_block: Callable[[int], np.ndarray], size: int) -> list[float]:
@@ -40,17 +42,22 @@ def _corrected_entropies(
     return np.einsum("ij,ij->i", weights, np.log(np.maximum(f, 1e-30))) / weights.sum(axis=1)
 
 
-def _sieve(n: float) -> tuple[np.ndarray, np.ndarray]:
+def _sieve(n: float, sieve: Sieve = None) -> tuple[np.ndarray, np.ndarray]:
     """The true coefficients and the prior's scales."""
-    k = np.arange(1.0, math.floor(n / math.log(n)) + 1)
-    return 1 / k, k**-0.25
+    size, true_decay, decay = sieve or (math.floor(n / math.log(n)), 1, 0.25)
+    k = np.arange(1.0, size + 1)
+    return k**-true_decay, k**-decay
 
 
 def gaussian_draws(
-    rng: np.random.Generator, n: float, replications: int, tempering: float = 1.0
+    rng: np.random.Generator,
+    n: float,
+    replications: int,
+    tempering: float = 1.0,
+    sieve: Sieve = None,
 ) -> np.ndarray:
     """The squared norm under the Gaussian sieve, from draws. A tempered interval is rescaled."""
-    signal, scales = _sieve(n)
+    signal, scales = _sieve(n, sieve)
     weight = 1 / (1 + 1 / (tempering * n * scales**2))
     sd = np.sqrt(weight / (tempering * n)).astype(np.float32)
 
@@ -92,10 +99,10 @@ def gaussian_cumulants(rng: np.random.Generator, n: float, replications: int) ->
 
 
 def uniform_draws(
-    rng: np.random.Generator, n: float, replications: int, bound: float
+    rng: np.random.Generator, n: float, replications: int, bound: float, sieve: Sieve = None
 ) -> np.ndarray:
     """The squared norm under the uniform sieve, by inverting the normal CDF."""
-    signal, scales = _sieve(n)
+    signal, scales = _sieve(n, sieve)
 
     def replicate() -> list[float]:
         observed = rng.normal(signal, n**-0.5)
@@ -111,6 +118,32 @@ def uniform_draws(
     return np.array([replicate() for _ in range(replications)])
 
 
+def laplace_draws(
+    rng: np.random.Generator, n: float, replications: int, sieve: Sieve
+) -> np.ndarray:
+    """The same under the Laplace sieve, whose posterior is a truncated normal on either side."""
+    signal, scales = _sieve(n, sieve)
+
+    def replicate() -> list[float]:
+        centres = (np.outer([-1, 1], rng.normal(signal, n**-0.5)) - 1 / (n * scales)) * n**0.5
+        masses = special.ndtr(centres)
+        left = special.softmax(centres**2 / 2 + special.log_ndtr(centres), axis=0)[0]
+
+        def draw_block(draws: int) -> np.ndarray:
+            side, uniform = rng.random((2, draws, signal.size))
+            centre, mass = (np.where(side < left, *each) for each in (centres, masses))
+            f = centre - special.ndtri(uniform * mass)
+            return np.einsum("ij,ij->i", f, f) / n
+
+        return _summarise(draw_block, signal.size)
+
+    return np.array([replicate() for _ in range(replications)])
+
+
+def _linear_masses(edges: np.ndarray, slope: float) -> np.ndarray:
+    return np.diff(edges * (1 + slope * (edges - 1) / 2))
+
+
 def dirichlet_draws(
     rng: np.random.Generator,
     n: float,
@@ -118,9 +151,10 @@ def dirichlet_draws(
     bins: int,
     concentration: float = 1.0,
     one_step: bool = False,
+    slope: float = 1.0,
 ) -> np.ndarray:
     """The negative entropy under a histogram, from gamma draws."""
-    probabilities = (0.5 + (np.arange(bins) + 0.5) / bins) / bins
+    probabilities = _linear_masses(np.linspace(0, 1, bins + 1), slope)
 
     def replicate(counts: np.ndarray) -> list[float]:
         shape = (counts + concentration).astype(np.float32)
@@ -139,6 +173,7 @@ def random_bins(
     replications: int,
     sizes: np.ndarray,
     rate: float = 5.0,
+    slope: float = 1.0,
     concentration: float = 1.0,
 ) -> np.ndarray:
     """The negative entropy under a Poisson number of bins, which is one of `sizes`."""
@@ -146,7 +181,7 @@ def random_bins(
     edges = np.unique(np.concatenate(ends))
     places = [np.searchsorted(edges, each) for each in ends]
     left, right = (np.concatenate([p[part] for p in places]) for part in (np.s_[:-1], np.s_[1:]))
-    starts, probabilities = np.cumsum(sizes) - sizes, np.diff(edges * (edges + 1) / 2)
+    starts, probabilities = np.cumsum(sizes) - sizes, _linear_masses(edges, slope)
     constants = sizes * np.log(rate) - special.gammaln(sizes + 1) + n * np.log(sizes)
     constants += special.gammaln(sizes * concentration) - sizes * special.gammaln(concentration)
     constants -= special.gammaln(sizes * concentration + n)
@@ -165,7 +200,7 @@ def random_bins(
     return np.array([replicate() for _ in range(replications)])
 
 
-def _chain_on_bins(heights: np.ndarray, edges: np.ndarray) -> np.ndarray:
+def chain_on_bins(heights: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """The stationary mean of f^2 for each row of heights, from the chain on bins and outside."""
     centres = np.pad(heights, ((0, 0), (0, 1)))
     inside = np.diff(special.ndtr(edges - centres[:, :, None]))
@@ -189,20 +224,26 @@ def _chain_on_nodes(heights: np.ndarray, edges: np.ndarray, bound: float = 3) ->
 
 
 def random_steps(
-    rng: np.random.Generator, n: float, replications: int, sizes: np.ndarray, nodes: bool = False
+    rng: np.random.Generator,
+    n: float,
+    replications: int,
+    sizes: np.ndarray,
+    nodes: bool = False,
+    scale: float = 1.5,
+    rate: float = 20,
 ) -> np.ndarray:
     """Workload E. Both norms are computed, and the stationary one is returned."""
     n, half_width, bound = int(n), 2 * np.sqrt(np.log(n)), 3
     chains = rng.standard_normal((n + 101, replications))
     for time in range(1, n + 101):
-        chains[time] += 1.5 * np.tanh(chains[time - 1])
+        chains[time] += scale * np.tanh(chains[time - 1])
     edges = np.concatenate([np.linspace(-half_width, half_width, k + 1) for k in sizes])
     is_bin, starts = np.diff(edges) > 0, np.cumsum(sizes) - sizes
-    log_prior = sizes * np.log(20) - special.gammaln(sizes + 1)
+    log_prior = sizes * np.log(rate) - special.gammaln(sizes + 1)
     grid = np.linspace(-10, 10, 400)
-    kernel = special.softmax(-((grid - 1.5 * np.tanh(grid)[:, None]) ** 2) / 2, axis=1)
+    kernel = special.softmax(-((grid - scale * np.tanh(grid)[:, None]) ** 2) / 2, axis=1)
     law = np.linalg.matrix_power(kernel, 1024)[0]
-    true_masses = np.diff(special.ndtr(edges[:, None] - 1.5 * np.tanh(grid)) @ law)[is_bin]
+    true_masses = np.diff(special.ndtr(edges[:, None] - scale * np.tanh(grid)) @ law)[is_bin]
 
     results = []
     for chain in chains[100:].T.copy():
@@ -222,7 +263,7 @@ def random_steps(
             )
             heights = means[part] + np.copysign(sds[part], means[part]) * scores
             own = np.linspace(-half_width, half_width, sizes[index] + 1)
-            stationary = (_chain_on_nodes if nodes else _chain_on_bins)(heights, own)
+            stationary = (_chain_on_nodes if nodes else chain_on_bins)(heights, own)
             draws.append([stationary, heights**2 @ true_masses[part]])
         summary, _ = map(_mean_and_ends, np.concatenate(draws, axis=1))
         results.append(summary)

@@ -1,14 +1,11 @@
-"""On one CPU core: the repairs beside NumPy, and reports of a small and a large study."""
+"""On one CPU core: the repairs beside NumPy."""
 
 import functools
-import tempfile
 from pathlib import Path
-from typing import Any
 
-import bvmjax
 from experiments import benchmark, peers
 from experiments.benchmark import Workload
-from experiments.workloads import config, entropy, repaired, squared_norm, timed
+from experiments.workloads import entropy, repaired, squared_norm
 
 
 def _one_step(name: str, replications: int, n: float, bins: int) -> Workload:
@@ -30,21 +27,10 @@ WORKLOADS = [
 ]
 
 
-def report(replications: int) -> dict[str, Any]:
-    """Of `configs/small_histogram.toml`, as a whole command and as a second call from Python."""
-    with tempfile.TemporaryDirectory() as folder:
-        study = config("small_histogram")
-        results = bvmjax.run(study, folder, replications=replications, progress=False)
-        command, _ = benchmark.time_module(["bvmjax", "report", folder])
-        call, _ = timed(lambda: bvmjax.write_report(results), benchmark.REPEATS)
-    print(f"report of {replications:,}: command {command:.1f} s, call {call:.1f} s", flush=True)
-    return {"replications": replications, "command_seconds": command, "call_seconds": call}
-
-
 def main() -> None:
     out: Path = benchmark.start(__doc__)
     rows = list(map(benchmark.compare, WORKLOADS))
-    benchmark.write(out, {"workloads": rows, "reports": [report(1000), report(1_000_000)]})
+    benchmark.write(out, {"workloads": rows})
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time large studies: ten times the replications, the compilation cache, and a second core."""
+"""Time large studies: ten times the replications, and a second core."""
 
 import contextlib
 import multiprocessing
@@ -18,14 +18,12 @@ WORKLOADS = {
     "C": process_entropy("auto") | {"replications": 4000},
     "D": augmented_slope("student_t") | {"replications": 1000},
 }
-# The cores, and the devices that JAX makes of them.
-SETTINGS = {"one core": (1, 1), "two cores": (2, 1), "two devices": (2, 2)}
+SETTINGS = {"one core": 1, "two cores": 2}
 ROUNDS = 3
 
 
-def confine(cores: int, devices: int) -> None:
+def confine(cores: int) -> None:
     os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
-    os.environ["JAX_NUM_CPU_DEVICES"] = str(devices)
 
 
 def time_run(name: str) -> dict[str, float]:
@@ -40,8 +38,8 @@ def second_core(name: str) -> dict[str, Any]:
     context = multiprocessing.get_context("spawn")
     with contextlib.ExitStack() as running:
         workers = {
-            setting: running.enter_context(futures.ProcessPoolExecutor(1, context, confine, how))
-            for setting, how in SETTINGS.items()
+            setting: running.enter_context(futures.ProcessPoolExecutor(1, context, confine, (n,)))
+            for setting, n in SETTINGS.items()
         }
         futures.wait([worker.submit(time_run, name) for worker in workers.values()])
         rounds = [
@@ -61,17 +59,11 @@ def second_core(name: str) -> dict[str, Any]:
     return {"workload": name, "seconds": seconds}
 
 
-def cached(name: str, replications: int) -> dict[str, Any]:
-    """A command for the first time, and again into another folder."""
-    with tempfile.TemporaryDirectory() as cache:
-        return {run: time_command(name, replications, cache=cache) for run in ("first", "again")}
-
-
 def main() -> None:
     out = start(__doc__, pinned=False)
     figures = {
         "replications": [time_command("small_histogram", count) for count in (10**6, 10**7)],
-        "cache": [cached("workload_a_1e4", 1000), cached("workload_c", 100)],
+        "long_series": [time_command("workload_e_1e6", 64)],
     }
     if hasattr(os, "sched_getaffinity") and len(os.sched_getaffinity(0)) > 1:
         figures["cores"] = list(map(second_core, WORKLOADS))

@@ -7,10 +7,9 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import bvmjax
-from experiments.benchmark import REPEATS, rate_of, start, time_command, write
+from experiments import effective_sizes
+from experiments.benchmark import REPEATS, looped, rate_of, start, time_command, write
 from experiments.workloads import CONFIGS, Study, config, entropy, measure, squared_norm, timed
 
 OFF = "theory_replications = 0\n"
@@ -19,7 +18,7 @@ OFF = "theory_replications = 0\n"
 def command_overhead(name: str, replications: int) -> dict[str, Any]:
     """Whole commands, with and without the theory in turn."""
     pairs = [
-        [time_command(name, replications, prefix)["seconds"] for prefix in ("", OFF)]
+        [time_command(name, replications, prefix)["command_seconds"] for prefix in ("", OFF)]
         for _ in range(REPEATS)
     ]
     on, off = map(statistics.median, zip(*pairs, strict=True))
@@ -51,8 +50,8 @@ def own_model(n: int, replications: int) -> dict[str, Any]:
         ours, timings = results.summary().iloc[0].to_dict(), results.manifest["timings"]
     (peer := numpyro_peers.weibull(n))(0)
     name = f"own model at n = {n}, NumPyro"
-    theirs, _ = rate_of(name, lambda: np.array(list(map(peer, range(40)))), ours)
-    rate = ours["ess_tail"] * replications / timings["run_seconds"]
+    theirs, _ = rate_of(name, lambda: looped(peer, 2.0), ours)
+    rate = effective_sizes.of_study(study) * replications / timings["run_seconds"]
     print(f"own model at n = {n}: {rate:.0f} per second, NumPyro {theirs:.0f}, {timings}")
     return {"n": n, "rate": rate, "peer_rate": theirs, **timings}
 

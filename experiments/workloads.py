@@ -1,5 +1,6 @@
 """The studies that are timed, and the timing itself."""
 
+import json
 import statistics
 import tempfile
 import time
@@ -19,7 +20,19 @@ def config(name: str) -> Study:
     return tomllib.loads((CONFIGS / f"{name}.toml").read_text(encoding="utf-8"))
 
 
-def _study(n: float, model: str, truth: Study, functional: str, method: Study) -> Study:
+def as_toml(study: Study) -> str:
+    """The file of a study whose keys are plain words."""
+
+    def text(value: Any) -> str:
+        if not isinstance(value, dict):
+            return json.dumps(value)
+        return "{" + ", ".join(f"{key} = {text(each)}" for key, each in value.items()) + "}"
+
+    return "".join(f"{key} = {text(value)}\n" for key, value in study.items())
+
+
+def study_of(n: float, model: str, truth: Study, functional: str, method: Study) -> Study:
+    """With one method and one functional."""
     return {
         "seed": 1,
         "n": n,
@@ -34,14 +47,14 @@ def squared_norm(n: float, kind: str = "gaussian_sieve", **parameters: float) ->
     """Workload A at n = 1e5: the squared norm of f0_k = 1 / k, with n / log n coefficients."""
     prior = {"kind": kind, "decay": 0.25, "size": {"power": 1, "log_power": -1}, **parameters}
     truth = {"kind": "power_sequence", "decay": 1}
-    return _study(n, "white_noise", truth, "squared_norm", {"prior": prior})
+    return study_of(n, "white_noise", truth, "squared_norm", {"prior": prior})
 
 
 def entropy(n: float, bins: int, sampler: str = "auto", concentration: float = 1.0) -> Study:
     """Workload B at n = 1e6 and 256 bins: the negative entropy of the density x + 1/2."""
     prior = {"kind": "histogram", "size": bins, "concentration": concentration}
     truth = {"kind": "linear_density", "slope": 1}
-    return _study(n, "density", truth, "negative_entropy", {"prior": prior, "sampler": sampler})
+    return study_of(n, "density", truth, "negative_entropy", {"prior": prior, "sampler": sampler})
 
 
 def adaptive_entropy(n: float, dyadic: bool = False, **prior: float) -> Study:
@@ -54,7 +67,7 @@ def process_entropy(sampler: str, n: float = 1e4) -> Study:
     """Workload C: the negative entropy of a sine density, under Riemann-Liouville on 256 cells."""
     prior = {"kind": "riemann_liouville", "alpha": 1, "grid": 256}
     truth = {"kind": "sine_density", "amplitude": 1}
-    return _study(n, "density", truth, "negative_entropy", {"prior": prior, "sampler": sampler})
+    return study_of(n, "density", truth, "negative_entropy", {"prior": prior, "sampler": sampler})
 
 
 def weighted_norms(n: float = 1e4, scale: float = 1.5, **size: float) -> Study:
@@ -62,7 +75,7 @@ def weighted_norms(n: float = 1e4, scale: float = 1.5, **size: float) -> Study:
     prior = {"kind": "steps", "bound": 3, "width": 4, **(size or {"rate": 20})}
     truth = {"kind": "tanh_map", "scale": scale}
     norms = {each: {"kind": "weighted_norm", "weight": each} for each in ("stationary", "truth")}
-    return _study(n, "autoregression", truth, "", {"prior": prior}) | {"functionals": norms}
+    return study_of(n, "autoregression", truth, "", {"prior": prior}) | {"functionals": norms}
 
 
 def augmented_slope(model: str, sampler: str = "auto", n: float = 1000) -> Study:
@@ -72,7 +85,7 @@ def augmented_slope(model: str, sampler: str = "auto", n: float = 1000) -> Study
         "weibull": {"kind": "weibull_regression", "shape": 0.5},
     }
     method = {"prior": {"kind": "muller_norets"}, "augment": True, "sampler": sampler}
-    study = _study(n, f"{model}_regression", truths[model] | {"beta": [1, 1]}, "", method)
+    study = study_of(n, f"{model}_regression", truths[model] | {"beta": [1, 1]}, "", method)
     return study | {"functionals": {"slope": {"kind": "coefficient", "index": 1}}}
 
 
