@@ -24,7 +24,8 @@ def _read(text: pd.Series, mark: str) -> np.ndarray:
     whole = f"(?:[1-9][0-9]{{0,2}}(?:{groups}[0-9]{{3}})+|[0-9]+)"
     pattern = f"[-+]?(?:{whole}(?:[{mark}][0-9]*)?|[{mark}][0-9]+)(?:[eE][-+]?[0-9]+)?"
     plain = text.str.replace(groups, "", regex=True).str.replace(mark, ".")
-    return plain.where(text.str.fullmatch(pattern), "nan").to_numpy(object).astype(float)
+    found = plain.where(text.str.fullmatch(pattern)).astype("float64[pyarrow]")
+    return found.to_numpy(float, copy=True, na_value=np.nan)
 
 
 class _Column:

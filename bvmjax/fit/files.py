@@ -113,6 +113,10 @@ def _header(rows: Iterable[Sequence[Any]], file: DataFile, request: Request) -> 
     return best
 
 
+def _is_total(cell: Any) -> bool:
+    return isinstance(cell, str) and bool(_TOTAL.fullmatch(cell))
+
+
 def _body(
     rows: Iterator[Sequence[Any]], header_row: int, file: DataFile, request: Request, text: bool
 ) -> Cells:
@@ -120,26 +124,31 @@ def _body(
         raise StudyError(f"has nothing in row {file.header_row}" if file.header_row else "is empty")
     names = list(map(tidy, next(itertools.islice(rows, header_row - 1, None))))
     places, width = request.places(names), len(names)
-    kept, numbers, blank, totals = [], [], [], []
+    kept: list[Any] = []
+    numbers, blank, firsts = [], [], []
     for number, row in enumerate(rows, start=header_row + 1):
-        first = next((cell for cell in row if not isinstance(cell, str) or cell.strip()), None)
-        if first is None:
+        for first in row:
+            if not isinstance(first, str) or first.strip():
+                break
+        else:
             blank.append(number)
             continue
-        if text and len(row) > width and "".join(row[width:]).strip():
+        if len(row) < width:
+            row = [*row, *[""] * (width - len(row))]
+        elif text and len(row) > width and "".join(row[width:]).strip():
             raise StudyError(
                 f"row {number} has {len(row)} cells, and the header in row {header_row} has"
                 f" {width}; quote any cell that holds the separator, or set --separator or"
                 " --header-row"
             )
-        if isinstance(first, str) and _TOTAL.fullmatch(first):
-            totals.append(number)
-        kept.append([row[place] if place < len(row) else "" for place in places])
+        kept += [row[place] for place in places]
+        firsts.append(first)
         numbers.append(number)
-        _check_rows(len(kept))
-    if totals and totals == numbers[-1:]:
-        raise StudyError(f"row {totals[0]} is labelled as a total or mean of the rest; delete it")
-    frame = pd.DataFrame(kept, numbers, [names[place] for place in places], dtype=object)
+        _check_rows(len(numbers))
+    if firsts and _is_total(firsts.pop()) and not any(map(_is_total, firsts)):
+        raise StudyError(f"row {numbers[-1]} is labelled as a total or mean of the rest; delete it")
+    cells = np.array(kept, object).reshape(len(numbers), len(places))
+    frame = pd.DataFrame(cells, np.array(numbers, int), [names[x] for x in places], dtype=object)
     alone = sum(map(bool, names)) == 1 and numbers and not file.skip_blank_rows
     return Cells(frame, file, gaps=[x for x in blank if alone and numbers[0] < x < numbers[-1]])
 

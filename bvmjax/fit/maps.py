@@ -112,6 +112,18 @@ def _grid(maps: Maps) -> np.ndarray:
     return np.linspace(low, high, math.ceil(count) + 1)
 
 
+def _balance(points: np.ndarray, centres: np.ndarray) -> np.ndarray:
+    """For each row, 1 + I less the chain's moves, which takes its stationary law to ones."""
+    # In place, since fresh arrays of this size cost more than their arithmetic.
+    moves = points[:, :, None] - centres[:, None]
+    moves *= moves
+    moves -= moves.min(axis=1, keepdims=True)
+    moves *= -0.5
+    np.exp(moves, out=moves)
+    moves /= moves.sum(axis=1, keepdims=True)
+    return np.subtract(np.eye(points.shape[1]) + 1, moves, out=moves)
+
+
 def quantities(maps: Maps) -> np.ndarray:
     """A row of `QUANTITIES` for each draw.
 
@@ -121,9 +133,8 @@ def quantities(maps: Maps) -> np.ndarray:
     at_once = max(1, _NUMBERS_AT_ONCE // grid.size**2)
     ones = np.ones(grid.size)
     for f, sds in zip(in_blocks(maps(grid), at_once), in_blocks(maps.sds, at_once), strict=True):
-        scores = (grid[:, None] - f[:, None]) / sds[:, None, None]
-        moves = special.softmax(-(scores**2) / 2, axis=1)
-        law = np.linalg.solve(np.eye(grid.size) + 1 - moves, ones).clip(min=0)
+        system = _balance(grid / sds[:, None], f / sds[:, None])
+        law = np.linalg.solve(system, ones).clip(min=0)
         mean = np.average(f, axis=1, weights=law)
         norm = np.average((f - mean[:, None]) ** 2, axis=1, weights=law)
         found.append(np.column_stack([norm, norm / sds**2, mean, sds]))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import chebyshev
 
 # The series' amplitude has a half-Cauchy prior, which this grid holds.
 AMPLITUDES = np.geomspace(1e-2, 1e4, 31)
@@ -39,4 +40,7 @@ def series(t: np.ndarray, ends: np.ndarray, terms: int) -> np.ndarray:
     """Columns whose sum, with standard normal weights, is locally an integrated Brownian motion."""
     low, high = ends
     frequencies = np.arange(1, terms + 1) * (np.pi / (high - low))
-    return np.cos(np.outer(t - low, frequencies)) * np.sqrt(2 / (high - low)) / frequencies**2
+    # cos(k x) is a Chebyshev polynomial in cos(x), whose recurrence is far cheaper than a cosine.
+    waves = chebyshev.chebvander(np.cos((t - low) * frequencies[0]), terms)[:, 1:]
+    waves *= np.sqrt(2 / (high - low)) / frequencies**2
+    return waves
