@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from bvmjax.core import Real, Scalar
-from bvmjax.numerics import special
+from bvmjax.numerics import folding, special
 from bvmjax.numerics.student import student_log_normaliser, student_variate
 
 _WEIBULL_NODES = 64
@@ -50,6 +50,10 @@ class AbstractErrors(eqx.Module):
         """For a shift of the law."""
         return self.residual(errors) * _like(errors, 1 / self.variance)
 
+    def folded_log_kernel(self, errors: Array) -> Array:
+        """For a vector of errors, with the same sum."""
+        return folding.fold(self.log_kernel(errors))
+
     def augmentation_score(self, errors: Array) -> Array:
         """s: the score for a shift, less the efficient one."""
         _, score = jax.jvp(lambda e: self.log_kernel(e), (errors,), (-jnp.ones_like(errors),))
@@ -67,9 +71,18 @@ class StudentErrors(AbstractErrors):
     def log_normaliser(self) -> Scalar:
         return student_log_normaliser(self.nu) - jnp.log(self.sigma)
 
-    def log_kernel(self, errors: Array) -> Array:
+    def _as_power(self, errors: Array) -> tuple[Array, Array]:
+        """The exponent, and the base for each error."""
         scaled = errors * _like(errors, self.nu**-0.5 / self.sigma)
-        return _like(errors, -(self.nu + 1) / 2) * special.log(1 + scaled**2)
+        return _like(errors, -(self.nu + 1) / 2), 1 + scaled**2
+
+    def log_kernel(self, errors: Array) -> Array:
+        power, base = self._as_power(errors)
+        return power * special.log(base)
+
+    def folded_log_kernel(self, errors: Array) -> Array:
+        power, base = self._as_power(errors)
+        return power * folding.log(base)
 
     def sample(self, key: PRNGKeyArray) -> Scalar:
         return self.sigma * student_variate(key, self.nu)

@@ -13,7 +13,7 @@ from numpy.polynomial import chebyshev
 from bvmjax.core import AugmentedParameter, Observations, Real, RegressionParameter, Scalar
 from bvmjax.models.errors import AbstractErrors, LogWeibullErrors
 from bvmjax.models.regressions import AbstractLinearIndex
-from bvmjax.numerics import special
+from bvmjax.numerics import folding, special
 from bvmjax.numerics.roots import solve_positive, whitening
 
 Vector = Float[Array, " n"]
@@ -82,19 +82,19 @@ class IndexLikelihood(eqx.Module):
         law: Any = self.model.errors(theta)
         change = self.to_columns @ (theta.coefficients - self.origin)
         errors = self.errors - _combined(self.columns, change)
-        terms = law.log_kernel(errors)
+        terms = law.folded_log_kernel(errors)
         if self.directions is not None:
             tilts = _combined(self.columns, self.to_columns @ self.directions @ parameter.delta)
-            terms += special.log_tilt(tilts * law.augmentation_score(errors))
+            terms += folding.log_tilt(tilts * law.augmentation_score(errors))
             if self.fineness:
-                terms -= log_masses(law, tilts, self.fineness)
+                terms -= folding.fold(log_masses(law, tilts, self.fineness))
         return law, terms
 
     def log_likelihood(self, parameter: Any, statistic: object = None) -> Scalar:
         """The `statistic` is not read."""
         law, terms = self._terms(parameter)
-        varying = jnp.sum(terms - self.baseline).astype(float)
-        return terms.size * law.log_normaliser + varying + self.baseline_sum
+        varying = special.total(terms - self.baseline).astype(float)
+        return self.errors.size * law.log_normaliser + varying + self.baseline_sum
 
     def near(self, centre: Any) -> "IndexLikelihood":
         """The same in float32, measured from a parameter so that large terms cancel beforehand."""

@@ -148,10 +148,16 @@ def log1p(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     return log(rounded) + (x - (rounded - 1)) / rounded
 
 
+def tilt_parts(x: Float[Array, "*shape"]) -> tuple[Array, Array]:
+    """An exponent e and a divisor d between 1/2 and 1, with 1 + tanh(x) = exp(e) / d."""
+    return 2 * jnp.minimum(x, 0), 0.5 + jnp.exp(-2 * jnp.abs(x)) / 2
+
+
 @jax.custom_jvp
 def log_tilt(x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
     """log(1 + tanh(x)), which stays finite where tanh rounds to -1."""
-    return 2 * jnp.minimum(x, 0) - log(0.5 + jnp.exp(-2 * jnp.abs(x)) / 2)
+    exponent, divisor = tilt_parts(x)
+    return exponent - log(divisor)
 
 
 log_tilt.defjvps(lambda tangent, _, x: tangent * (1 - jnp.tanh(x)))
