@@ -23,7 +23,8 @@ from bvmjax.samplers.targets import VECTORISED_NUMBERS, AbstractTarget
 # A quarter turn takes a normal law to an independent point.
 QUARTER_TURN = math.pi / 2
 _JITTER = 0.25
-_MOST_STEPS, _SHALLOW_STEP = 128, 0.9
+_MOST_STEPS = 128
+SHALLOW_DOUBLINGS, _SHALLOW_STEP = 2, 0.9
 
 
 def _rotation(log_density: Callable[[Array], Scalar], _: Any) -> Callable:
@@ -90,6 +91,11 @@ class AbstractHamiltonian(AbstractChain):
     ) -> Move:
         """From BlackJAX's state."""
 
+    @property
+    def is_shallow(self) -> bool:
+        """Whether its trajectories are so short that none waits long for another."""
+        return False
+
     def first_state(self, position: Array, target: AbstractTarget) -> Any:
         """BlackJAX's state at a position."""
         import blackjax
@@ -117,7 +123,8 @@ class AbstractHamiltonian(AbstractChain):
 
         keys = jax.random.split(key, CHAINS)
         # Side by side, each chain would wait for the longer trajectory.
-        serial = target.numbers >= VECTORISED_NUMBERS and default_platform() == "cpu"
+        waits = target.numbers >= VECTORISED_NUMBERS and not self.is_shallow
+        serial = waits and default_platform() == "cpu"
         with standard_promotion():
             results = jax.lax.map(chain, keys) if serial else jax.vmap(chain)(keys)
         values, totals, step_size, last = results
@@ -204,6 +211,10 @@ class Nuts(AbstractHamiltonian):
     longest_step: ClassVar[float] = 1.15
     doublings: int = eqx.field(static=True, default=9)
 
+    @property
+    def is_shallow(self) -> bool:
+        return self.doublings == SHALLOW_DOUBLINGS
+
     def transition(
         self, key: PRNGKeyArray, state: Any, target: AbstractTarget, step_size: Scalar, metric: Any
     ) -> Move:
@@ -213,7 +224,8 @@ class Nuts(AbstractHamiltonian):
         steps = 2 ** jnp.ceil(jnp.log2(1 + 1.03 * math.pi / step_size)) - 1
         step_size = jnp.minimum(step_size, 1.8 * math.pi / steps)
         # A tree that cannot grow need not turn, and its draws are best about a quarter turn away.
-        step_size = jnp.minimum(step_size, _SHALLOW_STEP) if self.doublings == 2 else step_size
+        if self.is_shallow:
+            step_size = jnp.minimum(step_size, _SHALLOW_STEP)
         kernel = blackjax.nuts.build_kernel(_rotation)
         return _moved(*kernel(key, state, target.log_density, step_size, metric, self.doublings))
 

@@ -126,7 +126,7 @@ class Device:
     def batch_size(self, cost: Cost) -> int:
         """How many replications to vectorise over."""
         if self.platform == "cpu" and cost.serial:
-            return 1
+            return cost.least_batch
         if self.platform == "cpu":
             fitting = max(_CPU_BATCH_BYTES, cost.shared_bytes) // cost.bytes
             return max(cost.least_batch, min(fitting, 256))

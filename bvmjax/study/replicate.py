@@ -38,7 +38,8 @@ from bvmjax.study.repairs import Corrected, OneStep
 
 # The rows of a Hessian take as much.
 _LEAST_AT_ONCE = 32
-_SMALL_SIDE, _NARROW_SIDE = 128, 32
+_SMALL_SIDE, _NARROW_SIDE, _LEAST_ROWS = 128, 32, 48
+_SHALLOW_BATCH, _SHALLOW_NUMBERS = 4, 2**14
 
 
 @final
@@ -165,18 +166,17 @@ class Cell(eqx.Module):
         return cost._replace(least_batch=self._least_batch(sampler))
 
     def _least_batch(self, sampler: AbstractSampler) -> int:
-        """On a CPU, XLA takes up to 25 times as long over a small matrix product.
+        """On a CPU, a trajectory's small steps are slow unless several chains share each.
 
-        It is small if no side exceeds 128, and one side of the result is at most 32.
+        A matrix product takes up to 25 times as long if it is narrow and has few rows.
         """
-        if not (
-            isinstance(sampler, AbstractHamiltonian)
-            and sampler.shared is not None
-            and isinstance(self.prior, AbstractDenseProcess)
-            and max(sides := self.prior.factor.shape) <= _SMALL_SIDE
-        ):
+        if not isinstance(sampler, AbstractHamiltonian):
             return 1
-        return (_SMALL_SIDE if min(sides) <= _NARROW_SIDE else _NARROW_SIDE) // CHAINS + 1
+        if sampler.shared is None or not isinstance(self.prior, AbstractDenseProcess):
+            sharing = _SHALLOW_NUMBERS // max(self.numbers, _SHALLOW_NUMBERS // _SHALLOW_BATCH)
+            return max(1, sharing * sampler.is_shallow)
+        is_narrow = min(self.prior.factor.shape) <= _NARROW_SIDE
+        return _SMALL_SIDE // CHAINS + 1 if is_narrow else _LEAST_ROWS // CHAINS
 
     def _chain_and_stationary_laws(self, sampler: AbstractSampler) -> tuple[int, float]:
         """The bytes and nanoseconds of an autoregression's own work."""

@@ -8,7 +8,6 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from bvmjax.core import AbstractFixedPrior, AbstractStatistic
-from bvmjax.numerics.roots import AbstractProcessRoot
 from bvmjax.priors import RandomSize
 from bvmjax.samplers import (
     AbstractChain,
@@ -20,7 +19,7 @@ from bvmjax.samplers import (
     Nuts,
 )
 from bvmjax.samplers.chains import LEAST_EFFECTIVE_SHARE, MOST_QUADRATURE_ERROR
-from bvmjax.samplers.hamiltonian import AbstractHamiltonian
+from bvmjax.samplers.hamiltonian import SHALLOW_DOUBLINGS, AbstractHamiltonian
 from bvmjax.samplers.independence import AbstractIndependence
 from bvmjax.samplers.laplace import has_independent_coordinates
 from bvmjax.study.batches import Kernel, simulate_statistics
@@ -37,8 +36,8 @@ _HEAVINESS = (0.015, 0.05, 0.15, 0.45)
 _MOST_GRADIENTS, _MOST_LATENT_GRADIENTS, _MOST_THINNING_WITH_A_CHOICE = 32, 160, 8
 # In Laplace coordinates 31 steps are ample, and a batch waits for its deepest tree.
 _SHARED_DOUBLINGS = 5
-# A process's posterior is often so nearly normal that three long steps serve best.
-_FEW_DOUBLINGS, _LONG_STEP = 2, 0.8
+# A posterior that allows this step is so nearly normal that three of them serve best.
+_LONG_STEP = 0.7
 _FINER = 3
 # The best that a sampler can hope for, in effective draws for each gradient.
 _CEILINGS = {Hmc: 0.8, Nuts: 0.27}
@@ -181,13 +180,13 @@ class Pilot:
             return max([plain, *map(self._trial, variants)], key=lambda trial: trial.efficiency)
 
         assert isinstance(chain, AbstractHamiltonian)
-        if not isinstance(chain, Nuts) or chain.shared is None:
-            return self._warmed_up(chain)
-        if isinstance(chain.shared.root, AbstractProcessRoot):
-            trial = self._warmed_up(dataclasses.replace(chain, doublings=_FEW_DOUBLINGS))
+        if isinstance(chain, Nuts):
+            trial = self._warmed_up(dataclasses.replace(chain, doublings=SHALLOW_DOUBLINGS))
             if trial.chain.step_size >= _LONG_STEP:  # type: ignore[attr-defined]
                 return trial
-        return self._warmed_up(dataclasses.replace(chain, doublings=_SHARED_DOUBLINGS))
+            if chain.shared is not None:
+                chain = dataclasses.replace(chain, doublings=_SHARED_DOUBLINGS)
+        return self._warmed_up(chain)
 
     def _warmed_up(self, chain: AbstractHamiltonian) -> Trial:
         results = self._run(chain)
