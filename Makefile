@@ -28,7 +28,7 @@ TOOLS := $(VENV)/tools$(CUDA).installed
 PYTEST := OPENBLAS_NUM_THREADS=1 XLA_FLAGS="--xla_backend_optimization_level=2 $$XLA_FLAGS" \
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
-BENCHMARKS := benchmark $(addsuffix _benchmark,chain repair theory fit reading startup scaling)
+BENCHMARKS := benchmark $(addsuffix _benchmark,chain repair theory reading fit startup scaling)
 THEOREMS := theorem-2-1 theorem-3-1-recentring theorem-3-1-decay theorem-3-1-size \
 	theorem-3-1-lipschitz theorem-4-2 proposition-2 theorem-4-3 theorem-5-1
 TABLES := student-t-table weibull-table
