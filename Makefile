@@ -6,7 +6,8 @@ PYTHON ?= python$(shell cat .python-version)
 CUDA ?=
 VENV ?= .venv
 RESULTS ?= results
-SIZE ?= default
+# Conda's compilers put a program of this name in the environment. The command line wins over this.
+SIZE := $(or $(filter smoke default full,$(SIZE)),default)
 DATASETS ?= $(if $(filter smoke,$(SIZE)),16,$(if $(filter full,$(SIZE)),100000,1000))
 INCUMBENCY ?=
 

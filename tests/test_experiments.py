@@ -1,5 +1,6 @@
 """The peers answer the studies' questions, and the papers' claims are judged fairly."""
 
+import os
 import subprocess
 
 import numpy as np
@@ -17,6 +18,11 @@ from tests.checks import agrees
         (workloads.squared_norm(200), peers.gaussian_draws, {}),
         (workloads.squared_norm(200), peers.gaussian_cumulants, {}),
         (workloads.squared_norm(200, "uniform_sieve", bound=1), peers.uniform_draws, {"bound": 1}),
+        (
+            workloads.squared_norm(200, "laplace_sieve", size=37),
+            peers.laplace_draws,
+            {"sieve": (37, 1, 0.25)},
+        ),
         (workloads.entropy(200, 8, "exact"), peers.dirichlet_draws, {"bins": 8}),
         (
             workloads.repaired(workloads.squared_norm(200), "rescale", tempering=0.5),
@@ -80,6 +86,19 @@ def test_make_rebuilds_only_the_results_that_are_stale(tmp_path):
     assert rebuilt("--what-if=configs/adaptation.toml") == ["proposition-2"]
     assert rebuilt("--what-if=experiments/theorem_5_1.py") == ["theorem-5-1"]
     assert rebuilt("DATASETS=2000") == ["student-t-table", "weibull-table"]
+
+
+@pytest.mark.parametrize(("size", "expected"), [("conda-size", "default"), ("smoke", "smoke")])
+def test_make_takes_only_its_own_sizes_from_the_environment(size, expected, tmp_path):
+    def plan(*arguments):
+        command = ["make", "--dry-run", "theorem-5-1", f"RESULTS={tmp_path}", *arguments]
+        variables = {"PATH": os.environ["PATH"], "SIZE": size}
+        return subprocess.run(
+            command, cwd=workloads.CONFIGS.parent, env=variables, capture_output=True, text=True
+        )
+
+    assert f"--size {expected}" in plan().stdout
+    assert "SIZE must be" in plan("SIZE=tiny").stderr
 
 
 def test_the_peers_coordinates_give_one_prior():
