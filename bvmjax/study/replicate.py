@@ -1,6 +1,7 @@
 """One replication, as a pure function of a key and a cell."""
 
 import dataclasses
+import math
 from typing import Any, NamedTuple, final
 
 import equinox as eqx
@@ -175,8 +176,9 @@ class Cell(eqx.Module):
         if sampler.shared is None or not isinstance(self.prior, AbstractDenseProcess):
             sharing = _SHALLOW_NUMBERS // max(self.numbers, _SHALLOW_NUMBERS // _SHALLOW_BATCH)
             return max(1, sharing * sampler.is_shallow)
-        is_narrow = min(self.prior.factor.shape) <= _NARROW_SIDE
-        return _SMALL_SIDE // CHAINS + 1 if is_narrow else _LEAST_ROWS // CHAINS
+        shorter, longer = sorted(self.prior.factor.shape)
+        rows = _SMALL_SIDE + 1 if shorter <= _NARROW_SIDE else _LEAST_ROWS
+        return math.ceil(rows / CHAINS) if longer <= 2 * _SMALL_SIDE else 1
 
     def _chain_and_stationary_laws(self, sampler: AbstractSampler) -> tuple[int, float]:
         """The bytes and nanoseconds of an autoregression's own work."""
