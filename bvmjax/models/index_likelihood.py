@@ -87,7 +87,9 @@ class IndexLikelihood(eqx.Module):
             tilts = _combined(self.columns, self.to_columns @ self.directions @ parameter.delta)
             terms += folding.log_tilt(tilts * law.augmentation_score(errors))
             if self.fineness:
-                terms -= folding.fold(log_masses(law, tilts, self.fineness))
+                # Fused with the other terms, the series would not be vectorised.
+                masses = jax.lax.optimization_barrier(log_masses(law, tilts, self.fineness))
+                terms -= folding.fold(masses)
         return law, terms
 
     def log_likelihood(self, parameter: Any, statistic: object = None) -> Scalar:

@@ -11,7 +11,8 @@ from jaxtyping import Array, Float
 
 from bvmjax.numerics import special
 
-Terms, Folded = Float[Array, " size"], Float[Array, " folded"]
+Terms = Float[Array, " size"]
+Folded = Float[Array, " folded"]
 
 # A product of so many overflows float32 only where their geometric mean exceeds 4e9.
 _FOLDS = 4
