@@ -125,6 +125,8 @@ def test_a_few_retries_of_nuts_go_to_the_host_and_many_stay(tmp_path, monkeypatc
     monkeypatch.setattr(Device, "host", lambda _: host)
     monkeypatch.setattr(Device, "batch_size", lambda *_: 1)
     monkeypatch.setattr(Router, "_chunk_size", lambda _: 100)
+    # Shallow trees fail too seldom to give each core a retry.
+    monkeypatch.setattr("bvmjax.study.tuning._LONG_STEP", np.inf)
     methods = {"nuts": {"prior": sieve(size=3), "sampler": "nuts"}}
     study = white_noise(replications=100, theory_replications=0, methods=methods)
     moved = run(study, tmp_path / "moved", device="cpu").rows()
