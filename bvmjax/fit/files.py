@@ -133,15 +133,13 @@ def _body(
         else:
             blank.append(number)
             continue
-        if len(row) < width:
-            row = [*row, *[""] * (width - len(row))]
-        elif text and len(row) > width and "".join(row[width:]).strip():
+        if text and len(row) > width and "".join(row[width:]).strip():
             raise StudyError(
                 f"row {number} has {len(row)} cells, and the header in row {header_row} has"
                 f" {width}; quote any cell that holds the separator, or set --separator or"
                 " --header-row"
             )
-        kept += [row[place] for place in places]
+        kept += [row[place] if place < len(row) else "" for place in places]
         firsts.append(first)
         numbers.append(number)
         _check_rows(len(numbers))
